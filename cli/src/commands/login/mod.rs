@@ -1,0 +1,184 @@
+//! `login`: the only command that opens a browser.
+
+mod browser;
+mod options;
+mod wait;
+
+use std::process::ExitCode;
+
+use broker_client::proto::text::printable;
+use broker_client::proto::{LoginOutcome, ShellNetwork};
+use broker_client::{Client, GrantState, LoginRequest, LoginStep, PendingLogin};
+use tokio::signal::ctrl_c;
+
+pub(super) use self::options::OptionArgs;
+use crate::failure::{DONE, Failure, Outcome};
+use crate::output::{note, print_json};
+use crate::target::OptionalTarget;
+
+const EXAMPLES: &str = "\
+A grant remembers its options, so logging in again needs only its name.
+
+Examples:
+  brokerctl login https://mcp.example.com/mcp
+  brokerctl login https://mcp.example.com/mcp --account work --name work
+  brokerctl login https://api.example.com --issuer https://id.example.com --client-id app --device
+  brokerctl login --needed";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES, group = clap::ArgGroup::new("which").args(["target", "needed"]).required(true))]
+pub(crate) struct Args {
+    #[command(flatten)]
+    target: OptionalTarget,
+    /// Log in to each grant that needs it, in turn
+    #[arg(long, conflicts_with_all = ["name", "paste", "client_id", "issuer", "scopes"])]
+    needed: bool,
+    /// The grant's name [default: from the host]
+    #[arg(long)]
+    name: Option<String>,
+    /// Finish the pending login, such as one that an MCP host began, by pasting its redirect
+    #[arg(long, conflicts_with = "flow")]
+    paste: bool,
+    /// Accept a login that cannot be renewed in place of one that can
+    #[arg(long)]
+    force: bool,
+    /// Print the stored grant as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    options: OptionArgs,
+}
+
+/// Whether to open a browser on this machine.
+#[derive(Clone, Copy)]
+enum Browser {
+    Open,
+    Elsewhere,
+}
+
+impl Browser {
+    fn usual() -> Self {
+        if browser::is_within_reach() { Self::Open } else { Self::Elsewhere }
+    }
+}
+
+pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
+    let browser = match (args.options.browser, args.options.no_browser || args.paste) {
+        (true, _) => Browser::Open,
+        (_, true) => Browser::Elsewhere,
+        _ => Browser::usual(),
+    };
+    let request = LoginRequest {
+        name: args.name,
+        join: args.paste,
+        force: args.force,
+        options: args.options.read()?,
+        ..LoginRequest::default()
+    };
+    let show = |outcome: LoginOutcome| if args.json { print_json(&outcome.grant) } else { Ok(()) };
+    if let Some(target) = args.target.get() {
+        let request = LoginRequest { target: target.target, account: target.account, ..request };
+        show(attend(broker, request, browser).await?)?;
+        return DONE;
+    }
+
+    let status = broker.status().await?;
+    if let Some(problem) = status.vault.problem {
+        return Err(problem.into());
+    }
+    let mut needed = status.grants;
+    needed.retain(|grant| grant.state == GrantState::Required || !grant.wanted_scopes.is_empty());
+    if needed.is_empty() {
+        note("No login is needed.");
+    }
+    let mut exit = ExitCode::SUCCESS;
+    for grant in needed {
+        match attend(broker, LoginRequest { target: grant.name, ..request.clone() }, browser).await
+        {
+            Ok(outcome) => show(outcome)?,
+            Err(failure) if failure.message == INTERRUPTED => return Err(failure),
+            Err(failure) => exit = failure.report(),
+        }
+    }
+    Ok(exit)
+}
+
+/// Runs one login in this terminal, as `brokerctl login` does.
+pub(crate) async fn log_in(
+    broker: &Client,
+    request: LoginRequest,
+) -> Result<LoginOutcome, Failure> {
+    attend(broker, request, Browser::usual()).await
+}
+
+pub(crate) const INTERRUPTED: &str = "the login was cancelled";
+
+async fn attend(
+    broker: &Client,
+    mut request: LoginRequest,
+    browser: Browser,
+) -> Result<LoginOutcome, Failure> {
+    request.shell = Some(ShellNetwork::from_env());
+    request.prefer_device = matches!(browser, Browser::Elsewhere) && !request.join;
+    let mut interrupt = std::pin::pin!(ctrl_c());
+    let login = tokio::select! {
+        biased;
+        _ = &mut interrupt => return Err(Failure::failed(INTERRUPTED)),
+        login = broker.start_login(request) => login?,
+    };
+    login.notes.iter().for_each(note);
+    let ended = tokio::select! {
+        outcome = broker.wait_login(&login.id) => Ok(outcome),
+        failure = guide(broker, &login, browser) => Err(failure),
+        _ = interrupt => Err(Failure::failed(INTERRUPTED)),
+    };
+    match ended {
+        Ok(outcome) => Ok(announce(outcome?)),
+        Err(failure) => {
+            broker.cancel_login(&login.id).await?;
+            Err(failure)
+        }
+    }
+}
+
+/// Tells the person what to do. It returns only when the login cannot go on.
+async fn guide(broker: &Client, login: &PendingLogin, browser: Browser) -> Failure {
+    let resource = &login.resource;
+    match &login.step {
+        Some(LoginStep::Browser { url, paste }) => {
+            if !login.scopes.is_empty() {
+                note(format_args!("Asking for: {}", printable(&login.scopes.join(" "))));
+            }
+            note(format_args!("To log in to {resource}, open this address:\n\n  {url}\n"));
+            if let Browser::Open = browser {
+                browser::open(url.clone());
+            }
+            match browser {
+                Browser::Open if !paste => wait::count_down(login).await,
+                _ => wait::relay_pastes(broker, login, *paste).await,
+            }
+        }
+        Some(LoginStep::Device { url, user_code, url_with_code }) => {
+            note(format_args!(
+                "To log in to {resource}, open {url} on any device and enter this code:\n\n  {user_code}\n"
+            ));
+            if let Some(url) = url_with_code {
+                note(format_args!("Or open {url}"));
+            }
+            wait::count_down(login).await
+        }
+        Some(LoginStep::None) | None => std::future::pending().await,
+    }
+}
+
+fn announce(outcome: LoginOutcome) -> LoginOutcome {
+    let grant = &outcome.grant;
+    let user =
+        grant.user.as_deref().map(|user| format!(" as {}", printable(user))).unwrap_or_default();
+    note(format_args!(
+        "Logged in to {}{user}. The grant's name is {}.",
+        grant.resource, grant.name
+    ));
+    outcome.notes.iter().for_each(note);
+    outcome
+}

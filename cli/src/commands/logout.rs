@@ -1,0 +1,63 @@
+use std::process::ExitCode;
+
+use broker_client::{Client, Target};
+
+use crate::failure::{Failure, Outcome};
+use crate::output::note;
+use crate::target::OptionalTarget;
+
+const EXAMPLES: &str = "\
+Examples:
+  brokerctl logout linear
+  brokerctl logout --all --forget";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES, group = clap::ArgGroup::new("which").args(["target", "all"]).required(true))]
+pub(crate) struct Args {
+    #[command(flatten)]
+    target: OptionalTarget,
+    /// Log out of everything
+    #[arg(long)]
+    all: bool,
+    /// Also drop the name, options and registration that the next login would reuse
+    #[arg(long)]
+    forget: bool,
+}
+
+pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
+    let targets = match args.target.get() {
+        Some(target) => vec![target],
+        None => every_name(broker).await?,
+    };
+    // All at once, so that a server that is slow to revoke keeps no other login alive.
+    let logouts = targets.into_iter().map(|target| {
+        let broker = broker.clone();
+        tokio::spawn(async move {
+            if args.forget { broker.forget(target).await } else { broker.logout(target).await }
+        })
+    });
+    let mut exit = ExitCode::SUCCESS;
+    for logout in logouts.collect::<Vec<_>>() {
+        match logout.await.map_err(Failure::failed)? {
+            Ok(outcome) => {
+                let revoked =
+                    if outcome.revoked { ", and revoked the login at the server" } else { "" };
+                note(format_args!("Logged out of {}{revoked}.", outcome.name));
+                outcome.notes.iter().for_each(note);
+            }
+            Err(error) => exit = Failure::from(error).report(),
+        }
+    }
+    Ok(exit)
+}
+
+async fn every_name(broker: &Client) -> Result<Vec<Target>, Failure> {
+    let status = broker.status().await?;
+    if let Some(problem) = status.vault.problem {
+        return Err(problem.into());
+    }
+    let grants = status.grants.into_iter().map(|grant| grant.name);
+    let names: std::collections::BTreeSet<_> =
+        grants.chain(status.logins.into_iter().map(|login| login.name)).collect();
+    Ok(names.into_iter().map(Target::from).collect())
+}

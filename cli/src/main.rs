@@ -1,0 +1,48 @@
+//! `brokerctl`: the command line of oauth-broker. It links no TLS and never sees a refresh token.
+
+mod commands;
+mod failure;
+mod helpers;
+mod hosts;
+mod input;
+mod output;
+mod service;
+mod target;
+
+use std::process::ExitCode;
+
+use broker_client::Client;
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::failure::Failure;
+
+const AFTER_HELP: &str = "\
+Examples:
+  brokerctl login https://mcp.example.com/mcp    Log in once
+  brokerctl connect                              Add it to the MCP hosts on this machine
+  brokerctl token example                        Print an access token
+
+Exit codes: 0 done, 1 failed, 2 usage, 3 login required, 4 try again later.";
+
+/// ssh-agent for OAuth: log in once, and share that login with every tool.
+#[derive(Debug, Parser)]
+#[command(name = "brokerctl", version, after_help = AFTER_HELP, max_term_width = 100)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse().command).unwrap_or_else(Failure::report)
+}
+
+fn run(command: Command) -> Result<ExitCode, Failure> {
+    let broker = Client::builder().replace_older_daemon().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(broker_client::Error::Runtime)?;
+    let result = runtime.block_on(command.run(&broker));
+    // A thread may still be blocked reading stdin, and the process is about to end anyway.
+    std::mem::forget(runtime);
+    result
+}
