@@ -5,6 +5,7 @@ mod failure;
 mod helpers;
 mod hosts;
 mod input;
+mod install_path;
 mod output;
 mod service;
 mod target;
@@ -34,7 +35,9 @@ pub(crate) struct Cli {
 }
 
 fn main() -> ExitCode {
-    run(Cli::parse().command).unwrap_or_else(Failure::report)
+    helpers::answer_shell()
+        .unwrap_or_else(|| run(Cli::parse().command))
+        .unwrap_or_else(Failure::report)
 }
 
 fn run(command: Command) -> Result<ExitCode, Failure> {

@@ -1,0 +1,71 @@
+//! What an existing entry asks for, in the broker's terms.
+
+use broker_client::proto::{LoginOptions, Resource};
+
+use crate::hosts::document::Entry;
+
+/// An entry that can be carried over whole.
+#[derive(Clone, Debug)]
+pub(super) struct Remote {
+    /// As it was written, since some servers mind a trailing `/`.
+    pub(super) url: String,
+    pub(super) resource: Resource,
+    /// Each as `Name: value`.
+    pub(super) headers: Vec<String>,
+    pub(super) options: LoginOptions,
+    /// The host's own settings, which stay.
+    pub(super) rest: Entry,
+}
+
+/// Why an entry is left alone. It quotes no value, as that may be a secret.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Obstacle {
+    #[error("`{0}` has no equivalent")]
+    NoEquivalent(String),
+    #[error("the value of `{0}` cannot be understood")]
+    BadValue(String),
+    #[error("it sends a credential of its own in `{0}`")]
+    OwnCredential(String),
+    #[error("`{0}` depends on a variable that only the host can fill in")]
+    Variable(String),
+    #[error("its URL cannot be used: {0}")]
+    Url(#[from] broker_client::proto::InvalidResource),
+    #[error("its client is registered with a callback that the entry does not name")]
+    UnknownCallback,
+    #[error("it is switched off")]
+    Disabled,
+}
+
+impl Remote {
+    pub(super) fn new(url: &str, rest: Entry) -> Result<Self, Obstacle> {
+        let url = literal("url", url)?;
+        let is = |key, value: bool| rest.get(key) == Some(&value.into());
+        if is("disabled", true) || is("enabled", false) {
+            return Err(Obstacle::Disabled);
+        }
+        let resource = url.parse()?;
+        Ok(Self { url, resource, headers: Vec::new(), options: LoginOptions::default(), rest })
+    }
+
+    /// Whether part of the entry will live on only in its login.
+    pub(super) fn has_options(&self) -> bool {
+        self.options != LoginOptions::default()
+    }
+}
+
+/// A value that means the same to the broker as it did to the host.
+pub(super) fn literal(key: &str, value: &str) -> Result<String, Obstacle> {
+    if value.contains("${") || value.starts_with('$') {
+        return Err(Obstacle::Variable(key.into()));
+    }
+    Ok(value.trim().to_owned())
+}
+
+pub(super) fn scopes(list: &str) -> Vec<String> {
+    list.split_whitespace().map(str::to_owned).collect()
+}
+
+/// The callback that a client was registered with.
+pub(super) fn callback(host: &str, port: u16, path: &str) -> String {
+    format!("http://{host}:{port}{path}")
+}

@@ -1,0 +1,141 @@
+//! The entry that makes a host start `brokerctl mcp`.
+
+use std::path::Path;
+
+use broker_client::proto::{DEFAULT_ACCOUNT, Resource};
+use broker_client::{Home, Target};
+use serde_json::Value;
+
+use super::catalog::Layout;
+use super::document::Entry;
+use crate::failure::Failure;
+use crate::input::absolute;
+use crate::install_path::install_path;
+
+/// Hosts start servers with a bare environment, so an entry carries whichever of these is set.
+const VARIABLES: [&str; 2] = [Home::VARIABLE, "BROKER_SOCKET"];
+
+/// A remote server and the account to use there. Unlike a grant's name, these outlast a rename.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Server {
+    pub(super) resource: Resource,
+    pub(super) account: String,
+}
+
+impl Server {
+    pub(super) fn of(target: &Target) -> Result<Self, Failure> {
+        let resource = target.target.parse().map_err(|error| {
+            Failure::usage(format_args!("{} is not a usable URL: {error}", target.target))
+        })?;
+        let account = target.account.as_deref().unwrap_or(DEFAULT_ACCOUNT).trim().to_owned();
+        Ok(Self { resource, account })
+    }
+
+    pub(super) fn of_grant(grant: &broker_client::GrantStatus) -> Option<Self> {
+        Some(Self { resource: grant.resource.parse().ok()?, account: grant.account.clone() })
+    }
+
+    pub(super) fn target(&self) -> Target {
+        Target::from(self.resource.as_str()).with_account(&self.account)
+    }
+}
+
+/// How a host starts this installation's bridge.
+#[derive(Debug)]
+pub(super) struct Bridge {
+    command: String,
+    env: Entry,
+}
+
+impl Bridge {
+    pub(super) fn locate() -> Result<Self, Failure> {
+        let mut env = Entry::new();
+        for name in VARIABLES {
+            if let Some(path) = std::env::var_os(name).filter(|path| !path.is_empty()) {
+                env.insert(name.into(), absolute(Path::new(&path))?.into());
+            }
+        }
+        Ok(Self { command: absolute(&install_path()?)?, env })
+    }
+
+    /// Makes `entry` start the bridge. Its other settings stay.
+    pub(super) fn entry(
+        &self,
+        mut entry: Entry,
+        layout: Layout,
+        target: &Target,
+        headers: &[String],
+    ) -> Entry {
+        let mut args = vec!["mcp", &target.target];
+        if let Some(account) = target.account.as_deref().filter(|label| *label != DEFAULT_ACCOUNT) {
+            args.extend(["--account", account]);
+        }
+        args.extend(headers.iter().flat_map(|header| ["--header", header]));
+        if layout.typed || entry.contains_key("type") {
+            entry.insert("type".into(), "stdio".into());
+        }
+        entry.insert("command".into(), self.command.as_str().into());
+        entry.insert("args".into(), args.into());
+        for (name, value) in &self.env {
+            let env = entry.entry("env").or_insert(Value::Null);
+            if !env.is_object() {
+                *env = Entry::new().into();
+            }
+            env[name] = value.clone();
+        }
+        entry
+    }
+
+    /// The same entry with this executable, if it names one that has since moved.
+    pub(super) fn repaired(&self, entry: &Entry) -> Option<Entry> {
+        let command = Path::new(text(entry, "command")?);
+        (command.is_absolute() && !command.exists()).then(|| {
+            let mut entry = entry.clone();
+            entry.insert("command".into(), self.command.as_str().into());
+            entry
+        })
+    }
+
+    /// What `entry` relays to, if it starts a bridge to this broker.
+    pub(super) fn target_of(&self, entry: &Entry) -> Option<Target> {
+        let same = |name| entry.get("env").and_then(|env| env.get(name)) == self.env.get(name);
+        let words = command_line(entry)?;
+        let [program, "mcp", args @ ..] = &words[..] else {
+            return None;
+        };
+        if program_name(program) != "brokerctl" || !VARIABLES.into_iter().all(same) {
+            return None;
+        }
+        let (mut target, mut args) = (Target::default(), args.iter().copied());
+        while let Some(word) = args.next() {
+            match word {
+                "--account" => target.account = args.next().map(str::to_owned),
+                "--header" | "-H" => drop(args.next()),
+                _ if let Some(label) = word.strip_prefix("--account=") => {
+                    target.account = Some(label.into());
+                }
+                _ if target.target.is_empty() && !word.starts_with('-') => {
+                    target.target = word.into();
+                }
+                _ => {}
+            }
+        }
+        Some(target)
+    }
+}
+
+pub(super) fn text<'a>(entry: &'a Entry, key: &str) -> Option<&'a str> {
+    entry.get(key)?.as_str()
+}
+
+/// The program and arguments of a stdio entry.
+pub(super) fn command_line(entry: &Entry) -> Option<Vec<&str>> {
+    let args = entry.get("args").and_then(Value::as_array).into_iter().flatten();
+    [entry.get("command")?].into_iter().chain(args).map(Value::as_str).collect()
+}
+
+/// Without its folder or the ending that Windows gives it.
+pub(super) fn program_name(command: &str) -> String {
+    let name = command.rsplit(['/', '\\']).next().unwrap_or(command).trim().to_lowercase();
+    name.trim_end_matches(".exe").trim_end_matches(".cmd").to_owned()
+}

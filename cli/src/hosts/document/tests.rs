@@ -1,0 +1,119 @@
+use serde_json::json;
+
+use super::*;
+
+fn bridge() -> Entry {
+    serde_json::from_value(json!({"command": "b", "args": ["mcp", "u"]})).unwrap()
+}
+
+/// Sets the server `x` under the key `s`.
+fn set(syntax: Syntax, text: &str, new: Option<Entry>) -> Result<String, Error> {
+    let old = parse(syntax, text)?.get("s").and_then(|table| table.get("x")?.as_object()).cloned();
+    let slot = Slot { table: vec!["s".into()], name: "x".into() };
+    apply(syntax, text, &[Edit { slot, old, new }])
+}
+
+#[test]
+fn adding_and_removing_gives_back_the_same_bytes() {
+    let jsonc = "// top\n{\n\t\"z\": 1.0e3, // z\n\t\"s\": {\n\t\t/* a */\n\t\t\"a\": {}, // after\n\t},\n}\n";
+    let json = "{\n    \"s\": {\n        \"a\": {\"n\": 12345678901234567890123, \"t\": \"\\u00e9\"}\n    }\n}";
+    let toml = "# top\nz = 1_000 # z\n\n[s.a]\nt = '''\nline\n'''\n\n[other]\nk = 1\n# end\n";
+    let unended = "[s.a]\nk = 1";
+    for (syntax, text) in [
+        (Syntax::Jsonc, jsonc),
+        (Syntax::Json, json),
+        (Syntax::Toml, toml),
+        (Syntax::Toml, "s = { a = { k = 1 } }\n"),
+        (Syntax::Toml, "s.a.k = 1\n"),
+    ] {
+        for text in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
+            let added = set(syntax, &text, Some(bridge())).unwrap();
+            assert_eq!(parse(syntax, &added).unwrap()["s"]["x"]["command"], "b");
+            if text.contains('\r') {
+                assert_eq!(added.matches('\n').count(), added.matches("\r\n").count(), "{added:?}");
+            }
+            assert_eq!(set(syntax, &added, None).unwrap(), text, "after {added}");
+        }
+    }
+    let added = set(Syntax::Toml, unended, Some(bridge())).unwrap();
+    assert_eq!(added, "[s.a]\nk = 1\n\n[s.x]\ncommand = \"b\"\nargs = [\"mcp\", \"u\"]\n");
+}
+
+#[test]
+fn mixed_line_ends_stay_on_lines_that_are_not_edited() {
+    let added = set(Syntax::Toml, "a = 1\r\nb = 2\nc = 3\n", Some(bridge())).unwrap();
+    assert!(added.starts_with("a = 1\r\nb = 2\nc = 3\n\n[s.x]\n"), "{added:?}");
+}
+
+#[test]
+fn an_empty_file_and_one_of_comments_get_a_table() {
+    for (syntax, text) in [
+        (Syntax::Json, ""),
+        (Syntax::Json, " \n"),
+        (Syntax::Jsonc, "// mine"),
+        (Syntax::Toml, ""),
+        (Syntax::Toml, "# mine"),
+    ] {
+        let added = set(syntax, text, Some(bridge())).unwrap();
+        assert!(added.contains(text.trim()), "{added}");
+        assert_eq!(parse(syntax, &added).unwrap()["s"]["x"], Value::from(bridge()));
+    }
+}
+
+#[test]
+fn comments_around_a_removed_entry_stay() {
+    let jsonc = "{\"s\": {\n  // \"old\": {},\n  \"x\": {},\n  // about y\n  \"y\": {}\n}}";
+    assert_eq!(
+        set(Syntax::Jsonc, jsonc, None).unwrap(),
+        "{\"s\": {\n  // \"old\": {},\n  // about y\n  \"y\": {}\n}}"
+    );
+    let toml = "k = 1\n# [s.old]\n[s.x]\nk = 1\n[s.x.env]\nk = 1\n";
+    assert_eq!(set(Syntax::Toml, toml, None).unwrap(), "k = 1\n# [s.old]\n");
+    let followed = format!("{toml}# about y\n[s.y]\n");
+    assert_eq!(set(Syntax::Toml, &followed, None).unwrap(), "k = 1\n# [s.old]\n# about y\n[s.y]\n");
+}
+
+#[test]
+fn comments_inside_a_rewritten_entry_stay() {
+    let jsonc = r#"{"s": {"x": {
+  // one
+  "url": "u", // two
+  // three
+  "headers": {}, // four
+  // five
+  "oauth": {} // six
+}}}"#;
+    let toml = "[s.x]\n# one\nurl = 'u' # two\n# three\nh = {} # four\n# five\no = [] # six\n";
+    let in_args = "{\"s\": {\"x\": {\"command\": \"npx\", // one\n\"args\": [ // two\n// three\n\"-y\" /* four */]}}} // five six";
+    let in_toml_args = "[s.x] # one\ncommand = 'npx' # two\nargs = [ # three\n'-y', # four\n] # five\n# six\n[s.x.h]\n";
+    for (syntax, text) in [
+        (Syntax::Jsonc, jsonc),
+        (Syntax::Toml, toml),
+        (Syntax::Jsonc, in_args),
+        (Syntax::Toml, in_toml_args),
+    ] {
+        let rewritten = set(syntax, text, Some(bridge())).unwrap();
+        for comment in ["one", "two", "three", "four", "five", "six"] {
+            assert_eq!(rewritten.matches(comment).count(), 1, "{comment} in {rewritten}");
+        }
+    }
+}
+
+#[test]
+fn a_file_that_is_in_doubt_is_refused_with_the_cause() {
+    let deep = "[".repeat(100_000);
+    for (syntax, text, cause) in [
+        (Syntax::Json, "{\n// no\n}", "line 2"),
+        (Syntax::Jsonc, "{\"a\": 1\n\"b\": 2}", "line"),
+        (Syntax::Jsonc, "[]", "object"),
+        (Syntax::Jsonc, "{\"s\": []}", "`s`"),
+        (Syntax::Jsonc, "{\"s\": {}, \"s\": {}}", "twice"),
+        (Syntax::Jsonc, &deep, "line 1"),
+        (Syntax::Toml, "a = 1\nb = hunter2", "line 2"),
+        (Syntax::Toml, "[[s]]", "`s`"),
+        (Syntax::Toml, &format!("a = {deep}"), "line 1"),
+    ] {
+        let error = set(syntax, text, Some(bridge())).unwrap_err().to_string();
+        assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
+    }
+}
