@@ -1,9 +1,10 @@
 //! The shell's script calls back at each Tab, so completions always match the installed version.
 
+use std::collections::BTreeSet;
 use std::env;
-use std::time::Duration;
+use std::fs::DirEntry;
 
-use broker_client::Client;
+use broker_client::Home;
 use clap::CommandFactory;
 use clap_complete::env::{Bash, EnvCompleter, Fish, Powershell, Zsh};
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate};
@@ -21,7 +22,6 @@ Examples:
 const PROGRAM: &str = "brokerctl";
 /// Set by the script when it calls back.
 const VARIABLE: &str = "BROKER_COMPLETE";
-const WITHIN: Duration = Duration::from_millis(500);
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -82,13 +82,12 @@ fn with_grant_names(command: clap::Command) -> clap::Command {
         .mut_subcommands(with_grant_names)
 }
 
-/// Asks only a daemon that is running: a Tab must not start one, nor make a keyring prompt.
+/// From the vault's files, `ID-NAME.grant`. A Tab must neither start the daemon nor wait for it.
 fn grant_names() -> Vec<CompletionCandidate> {
-    let ask = || {
-        let broker = Client::builder().socket(Client::new().ok()?.socket()).build().ok()?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
-        runtime.block_on(async { tokio::time::timeout(WITHIN, broker.status()).await.ok()?.ok() })
+    let files = Home::locate().ok().and_then(|home| home.path().join("vault").read_dir().ok());
+    let name = |file: DirEntry| {
+        Some(file.file_name().to_str()?.strip_suffix(".grant")?.split_once('-')?.1.to_owned())
     };
-    let grants = ask().map(|status| status.grants).unwrap_or_default();
-    grants.into_iter().map(|grant| CompletionCandidate::new(grant.name)).collect()
+    let names: BTreeSet<String> = files.into_iter().flatten().flatten().filter_map(name).collect();
+    names.into_iter().map(CompletionCandidate::new).collect()
 }

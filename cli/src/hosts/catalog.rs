@@ -41,7 +41,6 @@ pub(super) struct Place {
 }
 
 #[derive(Debug, clap::Args)]
-#[command(about = None, long_about = None)]
 pub(super) struct PlaceArgs {
     /// Only this host [default: each one that is installed]
     #[arg(long = "host", value_name = "HOST", ignore_case = true)]

@@ -16,7 +16,6 @@ use crate::output::{Colour, note, paint, print, print_json, takes_colour};
 const MAX_ANSWER_BYTES: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
-#[command(about = None, long_about = None)]
 pub(super) struct ReviewArgs {
     /// Do not ask
     #[arg(long, short)]
