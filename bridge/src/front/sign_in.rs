@@ -1,0 +1,95 @@
+//! The `sign_in` tool. It returns a link for the person to open, and never opens one itself.
+
+use broker_client::{ErrorCode, LoginRequest, LoginStep, PendingLogin};
+use serde_json::json;
+
+use super::Front;
+use crate::fault::{Fault, Kind};
+use crate::json::Json;
+use crate::message::Message;
+use crate::server::Cause;
+
+const NAME: &str = "sign_in";
+/// For a server that has taken the usual name.
+const OTHER_NAME: &str = "broker_sign_in";
+
+impl Front {
+    pub(super) fn sign_in_name(&self) -> &'static str {
+        if self.tools.borrow().has_own_sign_in { OTHER_NAME } else { NAME }
+    }
+
+    /// The tool's description, while a login is needed.
+    pub(super) fn sign_in_tool(&self) -> Option<Json> {
+        let description = "This server needs the user to sign in. Returns a link: show it to the \
+                           user, who opens it. The other tools work once that is done.";
+        let tool = json!({
+            "name": self.sign_in_name(),
+            "description": description,
+            "inputSchema": { "type": "object", "properties": {} },
+        });
+        self.needs_login().then(|| tool.into())
+    }
+
+    /// Before any listing, a healthy server may own the name.
+    pub(super) fn is_sign_in(&self, request: &Message) -> bool {
+        request.raw().mentions(NAME)
+            && request.params().text("name").as_deref() == Some(self.sign_in_name())
+            && (self.login.borrow().was_ever_needed || self.tools.borrow().told.is_some())
+    }
+
+    pub(super) async fn sign_in(&self, request: &Message) -> Message {
+        let outcome = self.start_login().await;
+        let is_error = outcome.is_err();
+        let text = outcome.unwrap_or_else(|fault| format!("Cannot start the sign-in: {fault}"));
+        let result = json!({ "content": [{ "type": "text", "text": text }], "isError": is_error });
+        self.own_reply(request, result.into())
+    }
+
+    async fn start_login(&self) -> Result<String, Fault> {
+        self.review_login(Cause::Host).await?;
+        if !self.needs_login() {
+            return Ok("No sign-in is needed. Call the other tools.".to_owned());
+        }
+        let name = self.login.borrow().grant.as_ref().map(|grant| grant.name.clone());
+        let target = name.map_or_else(|| self.target.clone(), Into::into);
+        let request = LoginRequest { join: true, ..target.clone().into() };
+        let login = match self.broker.start_login(request).await {
+            Err(error) if error.code() == Some(ErrorCode::Forbidden) => {
+                let advice = format!("ask the user to run `brokerctl login {target}` outside it");
+                return Err(Fault::new(Kind::Refused, format!("this is a sandbox; {advice}")));
+            }
+            login => login?,
+        };
+        let Some(step) = describe_step(&login, &format!("`brokerctl login {target} --paste`"))
+        else {
+            self.broker.wait_login(&login.id).await?;
+            return Ok("Signed in. Call the other tools.".to_owned());
+        };
+        let (resource, minutes) = (&login.resource, login.expires_in.div_ceil(60));
+        Ok(format!(
+            "To sign in to {resource}, ask the user to do this within {minutes} min.\n\n{step}"
+        ))
+    }
+}
+
+fn describe_step(login: &PendingLogin, paste_command: &str) -> Option<String> {
+    match login.step.as_ref()? {
+        LoginStep::Browser { url, paste } => {
+            let when =
+                if *paste { "Then" } else { "If the browser ends on a page that does not load," };
+            Some(format!(
+                "Open this link: {url}\n\n{when} run {paste_command} in a terminal, and paste the \
+                 address of the browser's last page there, not in this conversation."
+            ))
+        }
+        LoginStep::Device { url, user_code, url_with_code } => {
+            let url = url_with_code.as_ref().unwrap_or(url);
+            Some(format!("Open this link: {url}\n\nEnter or confirm the code {user_code}"))
+        }
+        LoginStep::None => None,
+    }
+}
+
+pub(super) fn has_its_name(tool: &Json) -> bool {
+    tool.mentions(NAME) && tool.fields().text("name").as_deref() == Some(NAME)
+}

@@ -1,0 +1,90 @@
+//! `tools/list`: remembered as it passes, served from memory in an outage, and joined by `sign_in`.
+
+use super::Front;
+use super::memory::TOOLS;
+use crate::fault::Fault;
+use crate::json::{Json, Object};
+use crate::message::Message;
+use crate::server::{MAX_TOOLS_BYTES, next_cursor};
+
+#[derive(Default)]
+pub(super) struct Tools {
+    /// The server's tools as the host has them.
+    pub(super) told: Option<Json>,
+    /// The server has a tool named `sign_in` of its own.
+    pub(super) has_own_sign_in: bool,
+    /// A listing under way: the cursor of its next page, and the tools so far.
+    partial: Option<(String, Vec<Json>)>,
+}
+
+impl Front {
+    pub(super) async fn list_tools(&self, request: &Message) -> Result<Message, Fault> {
+        let cursor = request.params().text("cursor").filter(|cursor| !cursor.is_empty());
+        if let Some(cursor) = cursor {
+            let reply = self.forward(request).await?;
+            self.note_page(Some(cursor), &reply).await;
+            return Ok(reply);
+        }
+        let outcome = self.forward_promptly(request, TOOLS).await;
+        let page = match outcome {
+            _ if self.was_overpromised(&outcome) => Object::default(),
+            Ok(reply) => {
+                self.note_page(None, &reply).await;
+                match reply.result() {
+                    Some(page) if self.needs_login() => page.fields(),
+                    _ => return Ok(reply),
+                }
+            }
+            Err(fault) if fault.is_outage() => {
+                let known = self.recall(TOOLS).await.unwrap_or_else(|| Json::array([]));
+                self.tools.borrow_mut().note_told(&known);
+                self.server.wire.outage.fall_behind();
+                Object::default().with("tools", known)
+            }
+            Err(fault) => return Err(fault),
+        };
+        let tools = page.list("tools").into_iter().chain(self.sign_in_tool());
+        Ok(self.own_list(request, page.with("tools", Json::array(tools))))
+    }
+
+    /// Takes the server's whole list, and returns whether the host has another.
+    pub(super) async fn note_tools(&self, tools: Vec<Json>) -> bool {
+        let tools = Json::array(tools);
+        let told = self.tools.borrow_mut().note_told(&tools);
+        let has_changed = told.is_some_and(|told| told != tools);
+        self.memory.remember(TOOLS, Some(tools).filter(|tools| tools.len() <= MAX_TOOLS_BYTES));
+        self.save().await;
+        has_changed
+    }
+
+    async fn note_page(&self, cursor: Option<String>, reply: &Message) {
+        let Some(page) = reply.result().map(Json::fields) else { return };
+        let whole = self.tools.borrow_mut().add_page(cursor, &page);
+        if let Some(tools) = whole {
+            self.note_tools(tools).await;
+        }
+    }
+}
+
+impl Tools {
+    /// Returns the whole list after its last page.
+    fn add_page(&mut self, cursor: Option<String>, page: &Object) -> Option<Vec<Json>> {
+        let mut tools = match cursor {
+            Some(cursor) => self.partial.take_if(|(expected, _)| *expected == cursor)?.1,
+            None => Vec::new(),
+        };
+        let added = page.list("tools");
+        self.has_own_sign_in |= added.iter().any(super::sign_in::has_its_name);
+        tools.extend(added);
+        let Some(next) = next_cursor(page) else { return Some(tools) };
+        let fits = tools.iter().map(Json::len).sum::<usize>() <= MAX_TOOLS_BYTES;
+        self.partial = fits.then_some((next, tools));
+        None
+    }
+
+    /// Returns what the host was told before.
+    pub(super) fn note_told(&mut self, tools: &Json) -> Option<Json> {
+        self.has_own_sign_in = tools.items().iter().any(super::sign_in::has_its_name);
+        self.told.replace(tools.clone())
+    }
+}

@@ -1,0 +1,158 @@
+//! Follows the login, and brings the host up to date after an outage. Nothing here starts the daemon.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use broker_client::{Event, GrantState, GrantStatus};
+use tokio::time::{sleep, timeout};
+
+use super::Front;
+use crate::fault::{Fault, Kind};
+use crate::json::Json;
+use crate::server::Cause;
+
+const EVENTS_PAUSE: Duration = Duration::from_secs(5);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(60);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Login {
+    pub(super) grant: Option<GrantStatus>,
+    pub(super) was_ever_needed: bool,
+    /// A request of this bridge has been refused for want of a login or a scope.
+    is_challenged: bool,
+    is_needed: bool,
+}
+
+impl Login {
+    /// Whether no request can get through, unlike when only a scope is missing.
+    fn is_absent(&self) -> bool {
+        self.grant.as_ref().map_or(self.is_challenged, |grant| grant.state == GrantState::Required)
+    }
+
+    fn update(&mut self, grant: Option<GrantStatus>) {
+        self.grant = grant;
+        if let Some(grant) = &self.grant {
+            self.is_challenged &= self.is_absent() || !grant.wanted_scopes.is_empty();
+        }
+        self.is_needed = self.is_absent() || self.is_challenged;
+        self.was_ever_needed |= self.is_needed;
+    }
+
+    /// Changes with each login and logout, and not with a refresh.
+    fn stamp(&self) -> Option<u64> {
+        let live = self.grant.as_ref().filter(|grant| grant.state == GrantState::Authorized);
+        live.map(|grant| grant.logged_in_at)
+    }
+}
+
+impl Front {
+    pub(crate) async fn watch(self: Rc<Self>) {
+        tokio::join!(self.follow_events(), self.keep_up());
+    }
+
+    pub(super) fn needs_login(&self) -> bool {
+        self.login.borrow().is_needed
+    }
+
+    /// Learns from a failed request, and adds what the host can do about it.
+    pub(super) async fn notice(&self, mut fault: Fault) -> Fault {
+        match fault.kind {
+            Kind::LoginRequired => {
+                self.login.borrow_mut().is_challenged = true;
+                let _ = self.review_login(Cause::Background).await;
+                if self.needs_login() {
+                    let tool = self.sign_in_name();
+                    fault.message += &format!(". Or call the `{tool}` tool for a link to open");
+                }
+            }
+            Kind::Unavailable => {
+                self.is_failing.set(true);
+                self.server.wire.outage.fall_behind();
+            }
+            _ => {}
+        }
+        fault
+    }
+
+    /// Asks the daemon about the grant, and acts on what has changed.
+    pub(super) async fn review_login(&self, cause: Cause) -> Result<(), Fault> {
+        let _in_order = self.reviewing.lock().await;
+        let grant = self.server.wire.grant(cause).await?;
+        self.memory.locate(grant.as_ref());
+        let (was_needed, before) = (self.needs_login(), self.login.borrow().stamp());
+        self.login.borrow_mut().update(grant);
+        let (is_needed, after) = (self.needs_login(), self.login.borrow().stamp());
+        if before.is_some() && after.is_none() {
+            self.server.forget_login();
+        }
+        if (was_needed && !is_needed) || before.zip(after).is_some_and(|(old, new)| old != new) {
+            self.server.wire.outage.fall_behind();
+            self.server.wire.outage.ease();
+        }
+        if was_needed != is_needed {
+            self.announce("tools").await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn recall(&self, topic: &str) -> Option<Json> {
+        self.locate_memory().await;
+        self.memory.recall(topic)
+    }
+
+    /// Only the daemon knows which resource a name stands for.
+    pub(super) async fn locate_memory(&self) {
+        if !self.memory.is_located()
+            && let Ok(Ok(grant)) =
+                timeout(STATUS_TIMEOUT, self.server.wire.grant(Cause::Background)).await
+        {
+            self.memory.locate(grant.as_ref());
+        }
+    }
+
+    async fn follow_events(&self) {
+        let mut events = self.broker.events();
+        loop {
+            match events.next().await {
+                Ok(Event::Sync) => self.server.wire.outage.ease(),
+                Ok(Event::Grant { .. } | Event::Forgotten { .. }) => {}
+                Ok(_) => continue,
+                Err(_) => sleep(EVENTS_PAUSE).await,
+            }
+            let _ = self.review_login(Cause::Background).await;
+        }
+    }
+
+    async fn keep_up(&self) {
+        let outage = &self.server.wire.outage;
+        let mut backoff = outage.backoff();
+        loop {
+            outage.fallen_behind().await;
+            backoff.wait().await;
+            // The next login sets this going again.
+            if self.login.borrow().is_absent() || !self.server.has_met_host() {
+                continue;
+            }
+            match timeout(CATCH_UP_TIMEOUT, Box::pin(self.catch_up())).await {
+                Ok(Ok(())) => {}
+                Ok(Err(fault)) if fault.kind == Kind::Refused => {}
+                Ok(Err(fault)) if fault.is_login_required() => drop(self.notice(fault).await),
+                _ => outage.fall_behind(),
+            }
+        }
+    }
+
+    async fn catch_up(&self) -> Result<(), Fault> {
+        let tools = self.server.all_tools(Cause::Background).await?;
+        self.remember_session();
+        if self.note_tools(tools).await {
+            self.announce("tools").await;
+        }
+        if self.owes_lists.take() {
+            self.announce("prompts").await;
+            self.announce("resources").await;
+        }
+        Ok(())
+    }
+}

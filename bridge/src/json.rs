@@ -1,0 +1,173 @@
+//! JSON that is opened one level at a time. What is not opened keeps its exact bytes, so unknown
+//! fields and numbers of any size survive, and a large value is never copied to be looked at.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// One valid JSON value, on one line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Json(Bytes);
+
+/// The fields of an object. Whatever is not an object opens as an empty one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Object(BTreeMap<String, Json>);
+
+impl Json {
+    /// Checks that `bytes` are an object, in the same pass that finds its fields.
+    pub(crate) fn parse_object(bytes: Bytes) -> Option<(Self, Object)> {
+        let object = Object::parse(&bytes)?;
+        if memchr::memchr2(b'\n', b'\r', &bytes).is_none() {
+            return Some((Self(bytes), object));
+        }
+        // In valid JSON a line break can only be white space between tokens.
+        let line = bytes.iter().map(|&b| if matches!(b, b'\n' | b'\r') { b' ' } else { b });
+        Self::parse_object(line.collect())
+    }
+
+    pub(crate) fn array(items: impl IntoIterator<Item = Self>) -> Self {
+        let items: Vec<Bytes> = items.into_iter().map(Self::into_bytes).collect();
+        Self([b"[", items.join(&b',').as_slice(), b"]"].concat().into())
+    }
+
+    pub(crate) fn fields(&self) -> Object {
+        Object::parse(&self.0).unwrap_or_default()
+    }
+
+    pub(crate) fn items(&self) -> Vec<Self> {
+        split_array(&self.0).unwrap_or_default().into_iter().map(Self).collect()
+    }
+
+    pub(crate) fn read<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_slice(&self.0).ok()
+    }
+
+    pub(crate) fn is_object(&self) -> bool {
+        self.0.starts_with(b"{")
+    }
+
+    pub(crate) fn is_null(&self) -> bool {
+        self.0 == "null"
+    }
+
+    /// A search that is many times faster than opening the value, to tell when that is needless.
+    pub(crate) fn mentions(&self, word: &str) -> bool {
+        memchr::memmem::find(&self.0, word.as_bytes()).is_some()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn into_bytes(self) -> Bytes {
+        self.0
+    }
+}
+
+impl Object {
+    fn parse(bytes: &Bytes) -> Option<Self> {
+        let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(bytes).ok()?;
+        let slice = |raw: &RawValue| Json(bytes.slice_ref(raw.get().as_bytes()));
+        Some(Self(fields.into_iter().map(|(key, raw)| (key, slice(raw))).collect()))
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&Json> {
+        self.0.get(key)
+    }
+
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
+    pub(crate) fn object(&self, key: &str) -> Self {
+        self.get(key).map(Json::fields).unwrap_or_default()
+    }
+
+    pub(crate) fn list(&self, key: &str) -> Vec<Json> {
+        self.get(key).map(Json::items).unwrap_or_default()
+    }
+
+    pub(crate) fn text(&self, key: &str) -> Option<String> {
+        self.get(key)?.read()
+    }
+
+    pub(crate) fn is_true(&self, key: &str) -> bool {
+        self.get(key).and_then(Json::read) == Some(true)
+    }
+
+    #[must_use]
+    pub(crate) fn with(self, key: &str, value: impl Into<Json>) -> Self {
+        self.with_optional(key, Some(value.into()))
+    }
+
+    /// Sets the field, or removes it.
+    #[must_use]
+    pub(crate) fn with_optional(mut self, key: &str, value: Option<Json>) -> Self {
+        match value {
+            Some(value) => self.0.insert(key.to_owned(), value),
+            None => self.0.remove(key),
+        };
+        self
+    }
+
+    #[must_use]
+    pub(crate) fn overlaid(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, &Json)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value))
+    }
+}
+
+/// The items of an array, each as it was written.
+pub(crate) fn split_array(bytes: &Bytes) -> Option<Vec<Bytes>> {
+    let items: Vec<&RawValue> = serde_json::from_slice(bytes).ok()?;
+    Some(items.into_iter().map(|raw| bytes.slice_ref(raw.get().as_bytes())).collect())
+}
+
+impl From<&Object> for Json {
+    fn from(object: &Object) -> Self {
+        let size: usize = object.entries().map(|(key, value)| key.len() + value.len() + 4).sum();
+        let mut bytes = Vec::with_capacity(size + 2);
+        bytes.push(b'{');
+        for (index, (key, value)) in object.entries().enumerate() {
+            if index > 0 {
+                bytes.push(b',');
+            }
+            bytes.extend_from_slice(&Self::from(key).0);
+            bytes.push(b':');
+            bytes.extend_from_slice(&value.0);
+        }
+        bytes.push(b'}');
+        Self(bytes.into())
+    }
+}
+
+impl From<Object> for Json {
+    fn from(object: Object) -> Self {
+        Self::from(&object)
+    }
+}
+
+impl From<Value> for Json {
+    fn from(value: Value) -> Self {
+        Self(value.to_string().into())
+    }
+}
+
+impl From<&str> for Json {
+    fn from(text: &str) -> Self {
+        Value::from(text).into()
+    }
+}
+
+impl From<Value> for Object {
+    fn from(value: Value) -> Self {
+        Json::from(value).fields()
+    }
+}

@@ -1,0 +1,173 @@
+//! One handshake, and what follows from it.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use tokio::sync::OnceCell;
+
+use super::channel::Channel;
+use super::stateless::{self, Stateless};
+use super::translate::Translator;
+use super::wire::Cause;
+use super::wishes::Wishes;
+use super::{http_sse, streamable};
+use crate::fault::{Fault, Kind};
+use crate::json::{Json, Object};
+use crate::message::{METHOD_NOT_FOUND, Message, UNSUPPORTED_VERSION};
+use crate::tasks::Task;
+
+pub(crate) struct Session {
+    /// The successful response to `initialize`.
+    pub(super) reply: Message,
+    transport: Transport,
+    wishes: Rc<Wishes>,
+    /// Set once the server has had `notifications/initialized`. Holds the GET stream.
+    ready: OnceCell<Option<Task>>,
+    lost: Cell<bool>,
+}
+
+enum Transport {
+    Streamable(Rc<Channel>),
+    HttpSse { channel: Rc<Channel>, _stream: Task },
+    Translated(Translator),
+}
+
+impl Session {
+    /// Tries Streamable HTTP, then 2026-07-28, then HTTP+SSE.
+    pub(super) async fn open(
+        stateless: &Rc<Stateless>,
+        wishes: &Rc<Wishes>,
+        initialize: &Message,
+        cause: Cause,
+    ) -> Result<Self, Fault> {
+        let new = |transport, reply| {
+            let (ready, lost) = Default::default();
+            Ok(Self { reply, transport, wishes: wishes.clone(), ready, lost })
+        };
+        let refusal = match streamable::open(&stateless.wire, initialize, cause).await {
+            Ok((channel, reply)) => return new(Transport::Streamable(channel), reply),
+            Err(fault) if suggests_another_transport(&fault) => fault,
+            Err(fault) => return Err(fault),
+        };
+        let second = match Translator::open(stateless, wishes, initialize, cause).await {
+            Ok((translator, reply)) => return new(Transport::Translated(translator), reply),
+            Err(fault) if fault.is_outage() && fault.kind != Kind::OutcomeUnknown => {
+                return Err(fault);
+            }
+            Err(fault) => fault,
+        };
+        match http_sse::open(&stateless.wire, initialize, cause).await? {
+            Some((channel, _stream, reply)) => new(Transport::HttpSse { channel, _stream }, reply),
+            None if second.is_outage() => Err(second),
+            None if refusal.error.is_some() => Err(refusal),
+            None => {
+                let message = format!("{refusal}; check that the URL is that of an MCP server");
+                Err(Fault { message, ..refusal })
+            }
+        }
+    }
+
+    /// Finishes the handshake, once, and starts listening.
+    pub(super) async fn make_ready(&self, cause: Cause) -> Result<(), Fault> {
+        self.ready.get_or_try_init(|| self.finish_handshake(cause)).await.map(drop)
+    }
+
+    pub(super) async fn ask(&self, request: &Message, cause: Cause) -> Result<Message, Fault> {
+        let outcome = match &self.transport {
+            Transport::Streamable(channel) => streamable::ask(channel, request, cause).await,
+            Transport::HttpSse { channel, .. } => http_sse::ask(channel, request, cause).await,
+            Transport::Translated(translator) => Box::pin(translator.ask(request, cause)).await,
+        };
+        if outcome.as_ref().is_ok_and(|reply| reply.result().is_some()) {
+            self.wishes.note(request);
+        }
+        self.watch(outcome)
+    }
+
+    /// 2026-07-28 has no notifications for a server: closing a request's stream cancels it.
+    pub(super) async fn tell(&self, notification: &Message, cause: Cause) -> Result<(), Fault> {
+        match self.channel() {
+            Some(channel) => self.watch(channel.tell(notification, cause).await),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn close(&self) {
+        if let Transport::Streamable(channel) = &self.transport {
+            streamable::close(channel).await;
+        }
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.ready.initialized()
+    }
+
+    pub(super) fn is_lost(&self) -> bool {
+        self.lost.get() || self.channel().is_some_and(|channel| channel.is_lost())
+    }
+
+    /// The result of `initialize`.
+    pub(crate) fn welcome(&self) -> Object {
+        self.reply.result().map(Json::fields).unwrap_or_default()
+    }
+
+    /// The result of `server/discover`, from a server that is being translated.
+    pub(crate) fn discovery(&self) -> Option<&Json> {
+        match &self.transport {
+            Transport::Translated(translator) => Some(&translator.discovery),
+            _ => None,
+        }
+    }
+
+    /// What is spoken with the server.
+    pub(crate) fn revision(&self) -> String {
+        match self.transport {
+            Transport::Translated(_) => stateless::REVISION.to_owned(),
+            _ => self.welcome().text("protocolVersion").unwrap_or_default(),
+        }
+    }
+
+    fn channel(&self) -> Option<&Rc<Channel>> {
+        match &self.transport {
+            Transport::Streamable(channel) | Transport::HttpSse { channel, .. } => Some(channel),
+            Transport::Translated(_) => None,
+        }
+    }
+
+    async fn finish_handshake(&self, cause: Cause) -> Result<Option<Task>, Fault> {
+        // A server that only dislikes one of these messages can still serve the host.
+        let unless_outage = |fault: Fault| if fault.is_outage() { Err(fault) } else { Ok(()) };
+        self.tell(&self.wishes.initialized(), cause).await.or_else(unless_outage)?;
+        let stream = match &self.transport {
+            Transport::Streamable(channel) => {
+                Some(Task::spawn(streamable::listen(channel.clone())))
+            }
+            Transport::HttpSse { .. } => None,
+            Transport::Translated(translator) => {
+                translator.start_listening();
+                return Ok(None);
+            }
+        };
+        for request in self.wishes.requests() {
+            self.ask(&request, cause).await.map(drop).or_else(unless_outage)?;
+        }
+        Ok(stream)
+    }
+
+    /// Notes when the server has forgotten the session, or no longer speaks its revision.
+    fn watch<T>(&self, outcome: Result<T, Fault>) -> Result<T, Fault> {
+        outcome.map_err(|mut fault| {
+            if fault.kind == Kind::Refused && fault.code() == Some(UNSUPPORTED_VERSION) {
+                fault.kind = Kind::SessionLost;
+            }
+            self.lost.set(self.lost.get() || fault.kind == Kind::SessionLost);
+            fault
+        })
+    }
+}
+
+fn suggests_another_transport(fault: &Fault) -> bool {
+    fault.kind == Kind::Refused
+        && (fault.status.is_some_and(|status| matches!(status.as_u16(), 400 | 404 | 405))
+            || matches!(fault.code(), Some(METHOD_NOT_FOUND | UNSUPPORTED_VERSION)))
+}

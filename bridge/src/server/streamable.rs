@@ -1,0 +1,120 @@
+//! Streamable HTTP with a handshake: 2025-03-26 to 2025-11-25.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use http::StatusCode;
+use tokio::time::{Instant, sleep};
+
+use super::channel::Channel;
+use super::sse::Cursor;
+use super::wire::{Cause, Wire};
+use crate::fault::{Fault, Kind};
+use crate::message::Message;
+
+/// The pause before resuming a stream whose server named none.
+const DEFAULT_RETRY: Duration = Duration::from_millis(500);
+/// How often in a row resuming may bring nothing before the request is given up.
+const MAX_FRUITLESS: u32 = 5;
+/// A stream that stayed open this long was cut for being quiet, and has not failed.
+const QUIET_STREAM: Duration = Duration::from_secs(10);
+
+pub(super) async fn open(
+    wire: &Rc<Wire>,
+    initialize: &Message,
+    cause: Cause,
+) -> Result<(Rc<Channel>, Message), Fault> {
+    let channel = Channel::new(wire, None);
+    let reply = ask(&channel, initialize, cause).await?;
+    channel.accept(&reply)?;
+    Ok((channel, reply))
+}
+
+pub(super) async fn ask(
+    channel: &Rc<Channel>,
+    request: &Message,
+    cause: Cause,
+) -> Result<Message, Fault> {
+    let elsewhere = channel.expect(request)?;
+    let reply = tokio::select! {
+        biased;
+        Some(reply) = elsewhere.settled() => reply,
+        reply = follow(channel, request, cause) => reply?,
+    };
+    Ok(reply.answering(request))
+}
+
+/// Reads the request's own stream, across the cuts that the server lets it resume from.
+async fn follow(channel: &Rc<Channel>, request: &Message, cause: Cause) -> Result<Message, Fault> {
+    let mut answer = channel.post(request, cause).await?;
+    let mut fruitless = 0;
+    loop {
+        let (before, opened) = (answer.cursor().last_id, Instant::now());
+        let cut = match answer.reply_to(request, async |other| channel.deliver(other).await).await {
+            Ok(reply) => {
+                answer.discard();
+                return Ok(reply);
+            }
+            Err(fault) => fault,
+        };
+        let Cursor { last_id, retry } = answer.cursor();
+        if last_id.is_none() || answer.is_past_limit() {
+            return Err(cut);
+        }
+        if last_id != before || opened.elapsed() > QUIET_STREAM {
+            fruitless = 0;
+        }
+        let resumed = loop {
+            fruitless += 1;
+            if fruitless > MAX_FRUITLESS {
+                return Err(cut);
+            }
+            sleep(retry.unwrap_or(DEFAULT_RETRY)).await;
+            match channel.get(last_id.clone(), cause).await {
+                Ok(resumed) => break resumed,
+                Err(fault) if matches!(fault.kind, Kind::Unavailable | Kind::OutcomeUnknown) => {}
+                // Whatever stops the resumption, the request itself was sent.
+                Err(_) => return Err(cut),
+            }
+        };
+        answer = resumed.continuing(&answer);
+    }
+}
+
+/// Keeps the GET stream open for as long as the server offers one.
+pub(super) async fn listen(channel: Rc<Channel>) {
+    let mut backoff = channel.wire.outage.backoff();
+    let (mut cursor, mut has_worked) = (Cursor::default(), false);
+    loop {
+        match channel.get(cursor.last_id.clone(), Cause::Background).await {
+            Ok(answer) => {
+                has_worked = true;
+                let mut answer = answer.starting_at(cursor);
+                while let Ok(Some(message)) = answer.next().await {
+                    backoff.reset();
+                    channel.deliver(message).await;
+                }
+                // Resuming before an oversized event would only bring it again.
+                cursor = if answer.is_past_limit() { Cursor::default() } else { answer.cursor() };
+                if let Some(retry) = cursor.retry {
+                    sleep(retry).await;
+                    continue;
+                }
+            }
+            // The server has not yet noticed that the last stream is gone.
+            Err(fault) if fault.status == Some(StatusCode::CONFLICT) || fault.is_outage() => {}
+            Err(fault) => match channel.classify(fault).kind {
+                Kind::SessionLost if has_worked => return channel.lose(),
+                _ if cursor.last_id.take().is_some() => {}
+                _ => return,
+            },
+        }
+        backoff.wait().await;
+    }
+}
+
+pub(super) async fn close(channel: &Channel) {
+    if channel.has_session() {
+        let _ = channel.delete().await;
+    }
+}

@@ -1,0 +1,133 @@
+//! What the host has said about itself and asked to be told, which each new session has to hear.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::stateless::{CAPABILITIES_KEY, CLIENT_KEY, VERSION_KEY};
+use crate::json::{Json, Object};
+use crate::message::Message;
+
+/// The revisions that open with `initialize`, newest first.
+const REVISIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+const LOG_LEVELS: [&str; 8] =
+    ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+const INITIALIZED: &str = "notifications/initialized";
+pub(super) const SET_LEVEL: &str = "logging/setLevel";
+pub(super) const SUBSCRIBE: &str = "resources/subscribe";
+pub(super) const UNSUBSCRIBE: &str = "resources/unsubscribe";
+
+#[derive(Default)]
+pub(super) struct Wishes {
+    initialize: RefCell<Option<Message>>,
+    initialized: RefCell<Option<Message>>,
+    /// How a host of 2026-07-28 describes itself.
+    meta: RefCell<Option<Json>>,
+    level: RefCell<Option<String>>,
+    subscriptions: RefCell<BTreeSet<String>>,
+}
+
+impl Wishes {
+    pub(super) fn note_greeting(&self, initialize: &Message) {
+        self.initialize.replace(Some(initialize.clone()));
+        self.meta.take();
+    }
+
+    /// Returns whether this is `notifications/initialized`.
+    pub(super) fn note_initialized(&self, notification: &Message) -> bool {
+        let is_it = notification.method() == INITIALIZED;
+        if is_it {
+            self.initialized.replace(Some(notification.clone()));
+        }
+        is_it
+    }
+
+    pub(super) fn note_meta(&self, request: &Message) {
+        if self.has_greeted() || (self.meta.borrow().is_some() && request.method() != "tools/list")
+        {
+            return;
+        }
+        let meta = request.params().object("_meta");
+        let keep = |kept: Object, key| kept.with_optional(key, meta.get(key).cloned());
+        let keys = [VERSION_KEY, CLIENT_KEY, CAPABILITIES_KEY];
+        self.meta.replace(Some(keys.into_iter().fold(Object::default(), keep).into()));
+    }
+
+    /// Returns whether the request sets a log level or changes a subscription.
+    pub(super) fn note(&self, request: &Message) -> bool {
+        let uri = || request.params().text("uri");
+        let mut subscriptions = self.subscriptions.borrow_mut();
+        match request.method() {
+            SUBSCRIBE => uri().map(|uri| subscriptions.insert(uri)).is_some(),
+            UNSUBSCRIBE => uri().map(|uri| subscriptions.remove(&uri)).is_some(),
+            SET_LEVEL => (request.params().text("level"))
+                .filter(|level| LOG_LEVELS.contains(&level.as_str()))
+                .map(|level| self.level.replace(Some(level)))
+                .is_some(),
+            _ => false,
+        }
+    }
+
+    pub(super) fn promise_revision(&self, revision: &str) {
+        if let Some(initialize) = self.initialize.borrow_mut().as_mut() {
+            let params = initialize.params().with("protocolVersion", revision);
+            *initialize = initialize.with("params", params);
+        }
+    }
+
+    pub(super) fn has_greeted(&self) -> bool {
+        self.initialize.borrow().is_some()
+    }
+
+    /// The host's `initialize` under a private id, or the bridge's own for a host that sent none.
+    pub(super) fn greeting(&self) -> Message {
+        self.initialize.borrow().as_ref().map(Message::with_private_id).unwrap_or_else(|| {
+            let params = json!({ "protocolVersion": REVISIONS[0], "capabilities": {} });
+            Message::request("initialize", Object::from(params).with("clientInfo", bridge_info()))
+        })
+    }
+
+    pub(super) fn initialized(&self) -> Message {
+        let own = || Message::notification(INITIALIZED, Object::default());
+        self.initialized.borrow().clone().unwrap_or_else(own)
+    }
+
+    pub(super) fn meta_of_stateless_host(&self) -> Option<Json> {
+        self.meta.borrow().clone()
+    }
+
+    pub(super) fn level(&self) -> Option<Json> {
+        self.level.borrow().as_deref().map(Json::from)
+    }
+
+    pub(super) fn subscriptions(&self) -> Vec<Json> {
+        self.subscriptions.borrow().iter().map(|uri| uri.as_str().into()).collect()
+    }
+
+    /// The requests that restore the log level and the subscriptions.
+    pub(super) fn requests(&self) -> Vec<Message> {
+        let request =
+            |method, key, value| Message::request(method, Object::default().with(key, value));
+        let subscriptions =
+            self.subscriptions().into_iter().map(|uri| request(SUBSCRIBE, "uri", uri));
+        self.level()
+            .map(|level| request(SET_LEVEL, "level", level))
+            .into_iter()
+            .chain(subscriptions)
+            .collect()
+    }
+}
+
+/// The revision to answer `initialize` with when no server does: the host's, or an older one that
+/// the server is known to have chosen.
+pub(crate) fn agree_on_revision(initialize: &Message, known: Option<String>) -> &'static str {
+    let ours = |revision: Option<String>| {
+        REVISIONS.into_iter().find(|ours| revision.as_deref() == Some(ours)).unwrap_or(REVISIONS[0])
+    };
+    ours(initialize.params().text("protocolVersion")).min(ours(known))
+}
+
+pub(crate) fn bridge_info() -> Json {
+    json!({ "name": "oauth-broker", "version": broker_client::proto::VERSION }).into()
+}
