@@ -9,6 +9,7 @@
 
 mod authorize;
 mod clients;
+mod direct;
 mod gate;
 mod knobs;
 mod ledger;
@@ -19,6 +20,7 @@ mod tools;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
+pub use self::direct::{Changes, Direct};
 pub use self::gate::{Gate, Step, When};
 pub use self::knobs::{Counts, Knobs, Registration};
 use self::ledger::Ledger;
