@@ -93,13 +93,16 @@ impl Ledger {
         Err(Refusal("invalid_grant", "the refresh token was used twice, so the grant is revoked"))
     }
 
-    /// Any token of a family ends it. An unknown one is no error (RFC 7009, section 2.2).
+    /// A current token ends its family. A spent or unknown one is no error (RFC 7009, section 2.2).
     pub(super) fn revoke(&mut self, request: &Seen) -> Result<(), Refusal> {
         let client_id = self.authenticate(request)?;
         let token =
             request.param("token").ok_or(Refusal("invalid_request", "token is required"))?;
         let by_access = self.access_tokens.get(&token).map(|access| access.family);
-        let Some(index) = self.refresh_tokens.get(&token).copied().or(by_access) else {
+        let is_current =
+            |index: &usize| self.families[*index].refresh_token.as_ref() == Some(&token);
+        let Some(index) = self.refresh_tokens.get(&token).copied().filter(is_current).or(by_access)
+        else {
             return Ok(());
         };
         let family = &mut self.families[index];
