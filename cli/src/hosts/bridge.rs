@@ -110,7 +110,7 @@ impl Bridge {
         while let Some(word) = args.next() {
             match word {
                 "--account" => target.account = args.next().map(str::to_owned),
-                "--header" | "-H" => drop(args.next()),
+                "--header" | "-H" | "--timeout" => drop(args.next()),
                 _ if let Some(label) = word.strip_prefix("--account=") => {
                     target.account = Some(label.into());
                 }

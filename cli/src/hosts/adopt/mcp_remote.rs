@@ -5,7 +5,7 @@ use std::path::Path;
 use broker_client::proto::{Flow, LoginOptions};
 use serde_json::Value;
 
-use super::remote::{Obstacle, Remote, callback, literal, scopes};
+use super::remote::{Obstacle, Remote, callback, header, literal, scopes};
 use crate::hosts::bridge::{command_line, program_name};
 use crate::hosts::document::Entry;
 use crate::input::read_secret;
@@ -48,7 +48,11 @@ pub(super) fn read(entry: &Entry, url: &str, args: &[&str]) -> Result<Remote, Ob
         match flag {
             _ if NEEDLESS.contains(&flag) => {}
             _ if NEEDLESS_WITH_VALUE.contains(&flag) => drop(raw()?),
-            "--header" => remote.headers.push(header(raw()?)?),
+            // `${NAME}` stays: the bridge fills it in from the entry's `env`, as mcp-remote did.
+            "--header" => {
+                let pair = raw()?.split_once(':').ok_or_else(|| Obstacle::BadValue(flag.into()))?;
+                remote.headers.push(header(pair.0, pair.1)?);
+            }
             "--host" => host = value()?,
             "--callback-path" => path = value()?,
             "--resource" => options.resource = Some(value()?),
@@ -82,15 +86,6 @@ pub(super) fn read(entry: &Entry, url: &str, args: &[&str]) -> Result<Remote, Ob
         }
     }
     Ok(remote)
-}
-
-/// `${NAME}` stays: the bridge fills it in from the entry's `env`, as mcp-remote did.
-fn header(text: &str) -> Result<String, Obstacle> {
-    let (name, value) = text.split_once(':').ok_or(Obstacle::BadValue("--header".into()))?;
-    if name.trim().eq_ignore_ascii_case("authorization") {
-        return Err(Obstacle::OwnCredential(name.trim().into()));
-    }
-    Ok(format!("{}: {}", name.trim(), value.trim()))
 }
 
 /// JSON, or `@` and a file that holds it.

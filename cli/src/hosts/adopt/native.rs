@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::remote::{Obstacle, Remote, callback, literal, scopes};
+use super::remote::{Obstacle, Remote, callback, header, literal, scopes};
 use crate::hosts::bridge::text;
 use crate::hosts::document::Entry;
 
@@ -53,7 +53,7 @@ pub(super) fn read(entry: &Entry, url: &str) -> Result<Remote, Obstacle> {
             ("headers" | "http_headers", Value::Object(headers)) => {
                 for (name, value) in headers {
                     public(name)?;
-                    remote.headers.push(format!("{name}: {}", string(name, value)?));
+                    remote.headers.push(header(name, &string(name, value)?)?);
                 }
             }
             ("bearer_token_env_var" | "bearer_token", _) => {

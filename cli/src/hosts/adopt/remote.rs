@@ -1,6 +1,8 @@
 //! What an existing entry asks for, in the broker's terms.
 
+use broker_bridge::is_reserved_header;
 use broker_client::proto::{LoginOptions, Resource};
+use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 
 use crate::hosts::document::Entry;
 
@@ -59,6 +61,17 @@ pub(super) fn literal(key: &str, value: &str) -> Result<String, Obstacle> {
         return Err(Obstacle::Variable(key.into()));
     }
     Ok(value.trim().to_owned())
+}
+
+/// A header as the bridge takes it.
+pub(super) fn header(name: &str, value: &str) -> Result<String, Obstacle> {
+    let (name, value) = (name.trim(), value.trim());
+    match (HeaderName::try_from(name), HeaderValue::try_from(value)) {
+        (Ok(known), _) if known == AUTHORIZATION => Err(Obstacle::OwnCredential(name.into())),
+        (Ok(known), _) if is_reserved_header(&known) => Err(Obstacle::NoEquivalent(name.into())),
+        (Ok(_), Ok(_)) => Ok(format!("{name}: {value}")),
+        _ => Err(Obstacle::BadValue("header".into())),
+    }
 }
 
 pub(super) fn scopes(list: &str) -> Vec<String> {
