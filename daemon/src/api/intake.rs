@@ -1,0 +1,109 @@
+//! What every request passes before its handler: the daemon's phase and version, and limits on the
+//! size, time and total memory of bodies.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use broker_proto::send::MAX_BODY_BYTES;
+use broker_proto::{ApiError, ErrorCode, MIN_VERSION_HEADER, VERSION};
+use bytes::{Bytes, BytesMut};
+use http::{Method, Request};
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::door::{Activity, Doing};
+use super::wire::Refusal;
+use super::{Context, routes};
+use crate::broker::Broker;
+use crate::caller::Caller;
+use crate::share::Access;
+
+const MAX_JSON_BYTES: usize = 1024 * 1024;
+/// Bodies up to this size take nothing from the budget, so they never wait behind large ones.
+const SMALL_BODY_BYTES: usize = 32 * 1024;
+/// The most that one socket's larger bodies hold at a time.
+const BODY_BUDGET_BYTES: usize = 2 * MAX_BODY_BYTES;
+const BODY_WITHIN: Duration = Duration::from_secs(30);
+
+pub(super) struct Intake {
+    broker: Arc<Broker>,
+    router: TowerToHyperService<Router>,
+    budget: Semaphore,
+}
+
+impl Intake {
+    pub(super) fn new(broker: Arc<Broker>, access: Access) -> Self {
+        let router = TowerToHyperService::new(routes(Context { broker: broker.clone(), access }));
+        Self { broker, router, budget: Semaphore::new(BODY_BUDGET_BYTES) }
+    }
+
+    pub(super) async fn answer(&self, request: Request<Incoming>, caller: &Caller, activity: &Activity) -> Result<Response, Infallible> {
+        activity.set(Doing::Nothing);
+        let response = self.handle(request, caller, activity).await.unwrap_or_else(|error| Refusal(error).into_response());
+        activity.set(if response.body().size_hint().exact().is_some() { Doing::Nothing } else { Doing::Streaming });
+        Ok(response)
+    }
+
+    async fn handle(&self, request: Request<Incoming>, caller: &Caller, activity: &Activity) -> Result<Response, ApiError> {
+        let (mut head, body) = request.into_parts();
+        let path = head.uri.path();
+        let (is_send, is_stop) = (path.starts_with("/v1/send"), path == "/v1/daemon/stop");
+        let read = tokio::time::timeout(BODY_WITHIN, self.read(body, if is_send { MAX_BODY_BYTES } else { MAX_JSON_BYTES }));
+        let too_slow = |_| ApiError::new(ErrorCode::Unavailable, format_args!("the request's body could not be read within {} s", BODY_WITHIN.as_secs()));
+        let (body, _budget) = read.await.map_err(too_slow)??;
+
+        let shutdown = &self.broker.services.shutdown;
+        if shutdown.is_closing() && !is_stop {
+            return Err(ApiError::new(ErrorCode::Stopping, "the daemon is stopping").with_hint("try again"));
+        }
+        if head.headers.get(MIN_VERSION_HEADER).is_some_and(|wanted| wanted != VERSION && is_newer(wanted.as_bytes())) {
+            return Err(ApiError::new(ErrorCode::DaemonOutdated, format_args!("the daemon is the older version {VERSION}")).with_hint("run `brokerctl daemon stop`"));
+        }
+        let _in_progress = (!is_stop && head.method != Method::GET).then(|| shutdown.request_in_progress());
+        activity.set(Doing::Waiting);
+        head.extensions.insert(caller.clone());
+        let Ok(response) = self.router.call(Request::from_parts(head, Body::from(body))).await;
+        Ok(response)
+    }
+
+    /// A body takes all the room that it may need at once, so two cannot each wait for the other's.
+    async fn read(&self, mut body: Incoming, limit: usize) -> Result<(Bytes, Option<SemaphorePermit<'_>>), ApiError> {
+        let too_large = || ApiError::new(ErrorCode::TooLarge, format_args!("the request's body is larger than {} MiB", limit >> 20));
+        let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        if declared.is_some_and(|length| length > limit) {
+            return Err(too_large());
+        }
+        let (mut whole, mut room) = (BytesMut::new(), None);
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| ApiError::new(ErrorCode::BadRequest, format_args!("the request's body cannot be read: {error}")))?;
+            let Ok(data) = frame.into_data() else { continue };
+            let length = whole.len() + data.len();
+            if length > limit {
+                return Err(too_large());
+            }
+            if length > SMALL_BODY_BYTES && room.is_none() {
+                room = self.budget.acquire_many(declared.unwrap_or(limit) as u32).await.ok();
+                whole.reserve(declared.unwrap_or(length) - whole.len());
+            }
+            if whole.is_empty() && declared == Some(length) {
+                return Ok((data, room));
+            }
+            whole.extend_from_slice(&data);
+        }
+        // One of unknown length gives back what it did not need.
+        let room = room.and_then(|mut room| room.split(whole.len()));
+        Ok((whole.freeze(), room))
+    }
+}
+
+fn is_newer(version: &[u8]) -> bool {
+    let parse = |text: &str| semver::Version::parse(text).ok();
+    str::from_utf8(version).ok().and_then(parse) > parse(VERSION)
+}

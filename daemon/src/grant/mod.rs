@@ -1,0 +1,228 @@
+//! One grant: what a login leaves, and the rotation that keeps it alive.
+//!
+//! `machine` decides, and this module and `rotation` carry its decisions out in a [`World`]. Locks
+//! are taken in the order `rotation`, `disk`, `machine`. Only `rotation` is held while a server is
+//! waited for, so a slow server delays no status, login or logout.
+
+mod held;
+mod live;
+mod machine;
+mod name;
+mod pacing;
+mod record;
+mod registry;
+mod rotation;
+#[cfg(test)]
+mod simulation;
+pub(crate) mod unattended;
+mod world;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use broker_proto::{ApiError, GrantStatus};
+use tokio::sync::{Mutex, Notify};
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use self::live::Live;
+pub(crate) use self::machine::{Ask, Kind, Served};
+use self::machine::{Machine, Patience, Revocable, Step};
+pub(crate) use self::name::{account_label, check_name, derive_name};
+pub(crate) use self::record::{Ending, Record, Terms, grant_id};
+pub(crate) use self::registry::{Lookup, Registry, Wanted};
+use self::world::{Task, World};
+use crate::audit::Outcome;
+use crate::caller::{Caller, Usage};
+use crate::clock::Moment;
+use crate::oauth::{Failure, Revocation, Tokens};
+
+pub(crate) struct Grant<W: World = Live> {
+    pub(crate) id: String,
+    world: W,
+    /// The one `Mutex` per resource and account, held over re-check, request and durable write.
+    rotation: Mutex<()>,
+    /// Held over each write and the check of the generation before it. True once the grant is forgotten.
+    disk: Mutex<bool>,
+    machine: parking_lot::Mutex<Machine>,
+    /// Fires when a flight lands or the generation changes.
+    changed: Notify,
+    until_logout: parking_lot::Mutex<CancellationToken>,
+    usage: parking_lot::Mutex<Usage>,
+}
+
+/// A login that is ready to be stored.
+pub(crate) struct NewLogin {
+    pub(crate) terms: Terms,
+    pub(crate) tokens: Tokens,
+    /// When the tokens were asked for.
+    pub(crate) sent: Moment,
+}
+
+/// A logout that has been done here, and has yet to be done at the server.
+#[must_use]
+pub(crate) struct LoggedOut {
+    terms: Arc<Terms>,
+    token: Option<Revocable>,
+    pub(crate) erased: io::Result<()>,
+}
+
+impl<W: World> Grant<W> {
+    /// A grant from the vault. It finishes what the last daemon left open.
+    fn restore(id: String, world: W, record: Record, has_intent: bool, is_unsaved: bool) -> Arc<Self> {
+        let machine = Machine::restored(record, has_intent, is_unsaved, world.now());
+        let grant = Self::new(id, world, machine);
+        grant.plan_resend();
+        if is_unsaved {
+            grant.keep_trying_to_save();
+        }
+        grant
+    }
+
+    async fn create(id: String, world: W, login: NewLogin) -> io::Result<Arc<Self>> {
+        let machine = Machine::logged_in(login.terms, world.new_generation(), login.tokens, login.sent);
+        world.write(machine.record()).await?;
+        Ok(Self::new(id, world, machine))
+    }
+
+    fn new(id: String, world: W, machine: Machine) -> Arc<Self> {
+        Arc::new(Self {
+            id,
+            world,
+            rotation: Mutex::default(),
+            disk: Mutex::default(),
+            machine: parking_lot::Mutex::new(machine),
+            changed: Notify::new(),
+            until_logout: parking_lot::Mutex::default(),
+            usage: parking_lot::Mutex::default(),
+        })
+    }
+
+    /// A token that meets `ask`. Giving up, or dropping this future, does not stop a refresh.
+    pub(crate) async fn token(self: &Arc<Self>, ask: &Ask, caller: &Caller, wait: Duration) -> Result<Served, ApiError> {
+        self.usage.lock().count(caller, self.world.now().timestamp());
+        self.want(&ask.scopes);
+        let (mut patience, deadline) = (Patience::Fresh, Instant::now() + wait);
+        loop {
+            let changed = self.changed.notified();
+            let step = self.decide(Some(caller), |machine| machine.ask(ask, patience, self.world.may_fly(), self.world.now()));
+            match step {
+                Step::Serve(served) => return Ok(served),
+                Step::Fail(error) => return Err(error),
+                Step::Fly => self.take_off(Some(caller.clone())),
+                Step::Wait => {}
+            }
+            patience = timeout_at(deadline, changed).await.map_or(Patience::Spent, |()| Patience::Waited);
+        }
+    }
+
+    /// Notes a rejection without asking for another token.
+    pub(crate) fn reject(self: &Arc<Self>, fingerprint: &str, caller: &Caller) {
+        self.decide(Some(caller), |machine| machine.reject(fingerprint));
+    }
+
+    /// Notes scopes that a caller needs, for the next login to ask for.
+    pub(crate) fn want(&self, scopes: &[String]) {
+        if !scopes.is_empty() && self.machine.lock().want(scopes) {
+            self.announce(true);
+        }
+    }
+
+    pub(crate) fn check_scopes(&self, scopes: &[String]) -> Result<(), ApiError> {
+        self.machine.lock().check_scopes(scopes)
+    }
+
+    pub(crate) fn check_lease(&self, generation: &str, fingerprint: &str, answered: bool) -> Result<(), ApiError> {
+        self.machine.lock().check_lease(generation, fingerprint, answered, self.world.now())
+    }
+
+    /// The old login serves and rotates until the new one is on disk. If the write fails, it stays.
+    async fn replace(&self, login: NewLogin) -> io::Result<()> {
+        let _disk = self.disk.lock().await;
+        let machine = Machine::logged_in(login.terms, self.world.new_generation(), login.tokens, login.sent);
+        self.world.write(machine.record()).await?;
+        *self.machine.lock() = machine;
+        self.changed.notify_waiters();
+        Ok(())
+    }
+
+    /// Changes the generation, erases the tokens from memory and disk, and ends streams and waits.
+    async fn log_out(self: &Arc<Self>, forget: bool) -> LoggedOut {
+        let mut is_forgotten = self.disk.lock().await;
+        let terms = self.terms();
+        let token = self.machine.lock().log_out(self.world.new_generation());
+        std::mem::take(&mut *self.until_logout.lock()).cancel();
+        self.changed.notify_waiters();
+        let written = if forget { self.world.erase().await } else { self.save(&is_forgotten).await };
+        let erased = match written {
+            // A full disk still lets the file go. The retried write brings back the name and options.
+            Err(_) if !forget => self.world.erase().await,
+            Err(error) => self.save(&is_forgotten).await.and(Err(error)),
+            Ok(()) => Ok(()),
+        };
+        *is_forgotten |= forget && erased.is_ok();
+        if !*is_forgotten {
+            self.announce(false);
+        }
+        LoggedOut { terms, token, erased }
+    }
+
+    /// `None` when there was no token to revoke.
+    pub(crate) async fn revoke(&self, logout: &mut LoggedOut, caller: &Caller) -> Option<Result<Revocation, Failure>> {
+        Some(self.revoke_token(&logout.terms, logout.token.take()?, Some(caller)).await)
+    }
+
+    async fn revoke_token(&self, terms: &Terms, token: Revocable, caller: Option<&Caller>) -> Result<Revocation, Failure> {
+        let result = self.world.revoke(terms, token).await;
+        match &result {
+            Ok(Revocation::Done) => self.world.audit(Outcome::Revoked, terms, caller, None),
+            Ok(Revocation::NotOffered) => {}
+            Err(failure) => self.world.audit(Outcome::RevocationFailed, terms, caller, Some(&failure.summary)),
+        }
+        result
+    }
+
+    /// Cancelled at the next logout. A new login does not cancel it.
+    pub(crate) fn until_logout(&self) -> CancellationToken {
+        self.until_logout.lock().clone()
+    }
+
+    pub(crate) fn terms(&self) -> Arc<Terms> {
+        self.machine.lock().record().terms.clone()
+    }
+
+    /// What the next login builds on: the record, and the scopes that callers want.
+    pub(crate) fn history(&self) -> (Record, Vec<String>) {
+        let machine = self.machine.lock();
+        (Record { refresh_token: None, lasting_token: None, ..machine.record().clone() }, machine.wanted_scopes().to_vec())
+    }
+
+    pub(crate) fn status(&self) -> GrantStatus {
+        self.machine.lock().status(self.world.now())
+    }
+
+    pub(crate) fn status_with_programs(&self) -> GrantStatus {
+        GrantStatus { programs: self.usage.lock().programs(), ..self.status() }
+    }
+
+    fn announce(&self, needs_person: bool) {
+        self.world.announce(self.status(), needs_person);
+    }
+
+    /// Runs a decision that may find that a login which cannot be renewed is over.
+    fn decide<T>(self: &Arc<Self>, caller: Option<&Caller>, decision: impl FnOnce(&mut Machine) -> T) -> T {
+        let mut machine = self.machine.lock();
+        let was_standing = machine.record().ended.is_none();
+        let result = decision(&mut machine);
+        let ending = machine.record().ended.clone().filter(|_| was_standing);
+        drop(machine);
+        if let Some(ending) = ending {
+            self.world.audit(Outcome::LoginEnded, &self.terms(), caller, Some(ending.reason()));
+            self.announce(true);
+            let grant = self.clone();
+            self.world.spawn(Task::Essential, async move { drop(grant.save(&*grant.disk.lock().await).await) });
+        }
+        result
+    }
+}

@@ -1,0 +1,91 @@
+//! What the vault keeps of a grant. Its JSON is a stored format: see `docs/vault.md`.
+
+use std::sync::Arc;
+
+use broker_proto::{LoginOptions, Resource, Secret, Timestamp};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::digest::fingerprint;
+use crate::oauth::{Authority, Registration, User};
+
+/// Names a resource and account in file names and leases.
+pub(crate) fn grant_id(resource: &Resource, account: &str) -> String {
+    fingerprint(format!("{resource} {account}"))
+}
+
+/// What a login settles. Nothing but the next login changes it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    pub(crate) name: String,
+    pub(crate) resource: Resource,
+    pub(crate) account: String,
+    /// As the user gave it, since a server may tell `/mcp/` from `/mcp`.
+    pub(crate) url: Url,
+    pub(crate) options: LoginOptions,
+    /// Refresh uses this and never rediscovers, so changed metadata cannot redirect a refresh token.
+    pub(crate) authority: Authority,
+    pub(crate) registration: Option<Registration>,
+    pub(crate) asked_scopes: Vec<String>,
+    /// Asked for and not granted.
+    pub(crate) withheld_scopes: Vec<String>,
+    /// Added by step-up, and asked for again at later logins.
+    pub(crate) widened_scopes: Vec<String>,
+    pub(crate) user: Option<User>,
+    pub(crate) logged_in_at: Timestamp,
+}
+
+impl Terms {
+    pub(crate) fn has_user(&self) -> bool {
+        self.options.flow.as_ref().is_none_or(|flow| flow.has_user())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) terms: Arc<Terms>,
+    /// Changes with each stored login and each logout. Work begun under another one is void.
+    pub(crate) generation: String,
+    pub(crate) scopes: Vec<String>,
+    pub(crate) refresh_token: Option<Secret>,
+    /// Stored only when nothing can renew it.
+    pub(crate) lasting_token: Option<LastingToken>,
+    /// How many seconds the last token was good for.
+    pub(crate) lifetime: Option<u64>,
+    pub(crate) refreshed_at: Option<Timestamp>,
+    pub(crate) ended: Option<Ending>,
+}
+
+impl Record {
+    pub(crate) fn is_renewable(&self) -> bool {
+        let has_means = self.refresh_token.is_some() || !self.terms.has_user();
+        has_means && self.ended != Some(Ending::LoggedOut)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct LastingToken {
+    pub(crate) value: Secret,
+    pub(crate) expires_at: Option<Timestamp>,
+    pub(crate) is_bound: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub(crate) enum Ending {
+    LoggedOut,
+    Refused {
+        reason: String,
+        /// The server no longer knows the client, so its registration is of no use.
+        client_unknown: bool,
+    },
+}
+
+impl Ending {
+    pub(crate) fn reason(&self) -> &str {
+        match self {
+            Self::LoggedOut => "logged out",
+            Self::Refused { reason, .. } => reason,
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Every request that leaves the daemon passes through [`Net::open`]: https or loopback only, no
+//! further inward than the user pointed, and never redirected behind the caller's back.
+
+mod clients;
+mod proxy;
+mod reach;
+mod tls;
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use broker_proto::text::excerpt;
+use broker_proto::{ShellNetwork, parse_web_url};
+use http::{HeaderMap, StatusCode, header};
+use reqwest::{Request, Response};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
+use url::{Position, Url};
+use zeroize::Zeroizing;
+
+use self::clients::{Clients, Recipe};
+use self::proxy::Proxy;
+pub(crate) use self::proxy::is_proxy_url;
+use self::reach::{OutOfReach, Reach, literal_address};
+use self::tls::Trust;
+use crate::config::ConfigFile;
+
+const USER_AGENT: &str = concat!("oauth-broker/", env!("CARGO_PKG_VERSION"));
+/// Metadata and token answers. The largest real ones are a few tens of kilobytes.
+const MAX_ANSWER_BYTES: usize = 1024 * 1024;
+
+/// Where one grant's requests may go, and how.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Route {
+    /// The hosts of the URLs that the user gave. They may be at any address that is not forbidden.
+    named_hosts: Vec<String>,
+    /// How private any other host may be: as private as the most private of those.
+    reach: Reach,
+    pub(crate) shell: ShellNetwork,
+}
+
+impl Route {
+    pub(crate) async fn from_user(urls: &[Url], shell: ShellNetwork) -> Self {
+        let mut route = Self { named_hosts: Vec::new(), reach: Reach::Public, shell };
+        for url in urls {
+            route.named_hosts.extend(url.host_str().map(str::to_owned));
+            route.reach = route.reach.max(Reach::of_url(url).await);
+        }
+        route
+    }
+
+    /// For requests to this one host, which the user named.
+    pub(crate) fn only_to(url: &Url) -> Self {
+        Self { named_hosts: url.host_str().map(str::to_owned).into_iter().collect(), reach: Reach::Public, shell: ShellNetwork::default() }
+    }
+
+    fn reach_for(&self, url: &Url) -> Reach {
+        let is_named = self.named_hosts.iter().any(|host| Some(host.as_str()) == url.host_str());
+        if is_named { Reach::Loopback } else { self.reach }
+    }
+
+    /// Checks what can be checked without DNS, as for a URL that a browser will be sent to.
+    pub(crate) fn check_literal(&self, url: &Url) -> Result<(), NetError> {
+        literal_address(url).map_or(Ok(()), |address| self.reach_for(url).check(address)).map_err(NetError::OutOfReach)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Connection {
+    Pooled,
+    /// For token calls. A pooled connection that has died turns "not sent" into "unknown".
+    Fresh,
+}
+
+/// Why there is no answer. The text holds no URL.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NetError {
+    #[error(transparent)]
+    OutOfReach(OutOfReach),
+    #[error("{0}")]
+    Untrusted(String),
+    #[error("{0}")]
+    NotSent(String),
+    /// The server may have acted.
+    #[error("{0}")]
+    NoAnswer(String),
+}
+
+impl NetError {
+    pub(crate) fn may_have_arrived(&self) -> bool {
+        matches!(self, Self::NoAnswer(_))
+    }
+
+    pub(crate) fn hint(&self) -> &'static str {
+        match self {
+            Self::OutOfReach(OutOfReach::MorePrivate) => "if you trust that server, name it with `brokerctl login --issuer URL`",
+            Self::OutOfReach(OutOfReach::Forbidden) => "check the URL, or tell the server's operator",
+            Self::Untrusted(_) => "for a private CA, list its PEM file in `ca_files` under `[network]` in config.toml",
+            _ => "check the URL and the network, and try again; `brokerctl doctor URL` shows each step",
+        }
+    }
+
+    fn timed_out(limit: Duration) -> Self {
+        Self::NoAnswer(format!("no answer came within {} s", limit.as_secs()))
+    }
+}
+
+impl From<reqwest::Error> for NetError {
+    fn from(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let causes = || std::iter::successors(Some(&error as &(dyn Error + 'static)), |error| (*error).source());
+        if let Some(refusal) = causes().find_map(|cause| cause.downcast_ref()) {
+            return Self::OutOfReach(*refusal);
+        }
+        let cause = excerpt(&causes().last().unwrap_or(&error).to_string());
+        match error.is_connect() || error.is_builder() {
+            true if cause.contains("certificate") => Self::Untrusted(cause),
+            true => Self::NotSent(format!("cannot connect: {cause}")),
+            false => Self::NoAnswer(format!("the connection broke: {cause}")),
+        }
+    }
+}
+
+/// An answer that was read into memory.
+pub(crate) struct Answer {
+    pub(crate) status: StatusCode,
+    pub(crate) headers: HeaderMap,
+    /// As much as came, since even a part may hold a refresh token.
+    pub(crate) body: Zeroizing<Vec<u8>>,
+    /// Why the body is not whole.
+    pub(crate) cut: Option<NetError>,
+}
+
+pub(crate) struct Net {
+    config: Arc<ConfigFile>,
+    clients: Clients,
+}
+
+impl Net {
+    pub(crate) fn new(config: Arc<ConfigFile>) -> Self {
+        Self { config, clients: Clients::default() }
+    }
+
+    /// Sends one request and returns the head of its answer.
+    pub(crate) async fn open(&self, route: &Route, connection: Connection, request: Request) -> Result<Response, NetError> {
+        Ok(self.client(route, connection, request.url()).await?.execute(request).await?)
+    }
+
+    /// The same, within a time limit.
+    pub(crate) async fn open_within(&self, route: &Route, connection: Connection, request: Request, limit: Duration) -> Result<Response, NetError> {
+        tokio::time::timeout(limit, self.open(route, connection, request)).await.map_err(|_| NetError::timed_out(limit))?
+    }
+
+    /// Sends one request and reads its answer, within limits of time and size.
+    pub(crate) async fn fetch(&self, route: &Route, connection: Connection, request: Request, limit: Duration) -> Result<Answer, NetError> {
+        let deadline = Instant::now() + limit;
+        let mut response = self.open_within(route, connection, request, limit).await?;
+        let mut body = Zeroizing::new(Vec::with_capacity(4096));
+        let read = async {
+            while let Some(chunk) = response.chunk().await? {
+                body.extend_from_slice(&chunk);
+                if body.len() > MAX_ANSWER_BYTES {
+                    return Err(NetError::NoAnswer(format!("the answer is larger than {} MiB", MAX_ANSWER_BYTES >> 20)));
+                }
+            }
+            Ok(())
+        };
+        let cut = timeout_at(deadline, read).await.unwrap_or(Err(NetError::timed_out(limit))).err();
+        Ok(Answer { status: response.status(), headers: std::mem::take(response.headers_mut()), body, cut })
+    }
+
+    /// The client for `url`. Callers that must not wait between a last check and sending take it first.
+    pub(crate) async fn client(&self, route: &Route, connection: Connection, url: &Url) -> Result<reqwest::Client, NetError> {
+        parse_web_url(url.as_str()).map_err(|error| NetError::NotSent(format!("the URL cannot be used: {error}")))?;
+        route.check_literal(url)?;
+        let mut recipe = Recipe { connection, reach: route.reach_for(url), proxy: None, trust: None };
+        if url.scheme() == "https" {
+            let config = self.config.working().map_err(|mistake| NetError::NotSent(mistake.message))?;
+            let configured = config.network.ca_files.iter().flat_map(|files| files.as_slice()).map(|file| self.config.resolve(file));
+            // The shell's file may be long gone, and the system's authorities may be enough.
+            let from_shell = route.shell.ca_file.iter().map(PathBuf::from).filter(|file| file.exists());
+            recipe.trust = Some(Trust::new(configured.chain(from_shell)));
+            recipe.proxy = Proxy::choose(url, &config.network, &route.shell);
+        }
+        self.clients.get(recipe).await.map_err(NetError::NotSent)
+    }
+}
+
+/// A URL without its query, which may hold a key.
+pub(crate) fn shown(url: &Url) -> String {
+    excerpt(&url[..Position::AfterPath])
+}
+
+/// Where a redirect points, if the answer is one.
+pub(crate) fn redirect_target(from: &Url, status: StatusCode, headers: &HeaderMap) -> Option<Url> {
+    let location = headers.get(header::LOCATION).filter(|_| matches!(status.as_u16(), 301..=303 | 307 | 308))?;
+    from.join(location.to_str().ok()?).ok()
+}
+
+/// The server's clock.
+pub(crate) fn server_time(headers: &HeaderMap) -> Option<SystemTime> {
+    httpdate::parse_http_date(headers.get(header::DATE)?.to_str().ok()?).ok()
+}

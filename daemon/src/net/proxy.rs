@@ -1,0 +1,75 @@
+//! Which proxy a request goes through: `config.toml`'s, else the login shell's, else the system's.
+
+use broker_proto::{Secret, ShellNetwork, is_loopback};
+use http::HeaderValue;
+use hyper_util::client::proxy::matcher::Matcher;
+use url::Url;
+
+use crate::config::NetworkConfig;
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Proxy {
+    /// It may hold a password.
+    url: Secret,
+    authorization: Option<HeaderValue>,
+}
+
+impl Proxy {
+    pub(super) fn choose(url: &Url, config: &NetworkConfig, shell: &ShellNetwork) -> Option<Self> {
+        // Plain http goes only to this machine, and a proxy would read the credential.
+        if url.scheme() == "http" {
+            return None;
+        }
+        let destination = url.origin().ascii_serialization().parse().ok()?;
+        let named = config.proxy.as_ref().or(shell.proxy.as_ref());
+        let configured = config.no_proxy.iter().flat_map(|hosts| hosts.as_slice());
+        let exceptions = configured.chain(&shell.no_proxy).map(String::as_str).collect::<Vec<_>>().join(",");
+        let system = || {
+            let found = Matcher::from_system().intercept(&destination)?;
+            Some(Self { url: found.uri().to_string().into(), authorization: found.basic_auth().cloned() })
+        };
+        let proxy = named.map(|url| Self { url: url.expose().trim().into(), authorization: None }).or_else(system)?;
+        let found = Matcher::builder().all(proxy.url.expose()).no(exceptions).build().intercept(&destination)?;
+        // Loopback means something else to a proxy on another machine.
+        let is_local = found.uri().to_string().parse().is_ok_and(|proxy| is_loopback(&proxy));
+        (is_local || !is_loopback(url)).then_some(proxy)
+    }
+
+    pub(super) fn to_reqwest(&self) -> reqwest::Result<reqwest::Proxy> {
+        let proxy = reqwest::Proxy::all(self.url.expose())?;
+        Ok(self.authorization.iter().cloned().fold(proxy, reqwest::Proxy::custom_http_auth))
+    }
+}
+
+pub(crate) fn is_proxy_url(text: &str) -> bool {
+    let anywhere = http::Uri::from_static("https://example.com");
+    Matcher::builder().all(text.trim()).build().intercept(&anywhere).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::OneOrMany;
+
+    fn chosen(url: &str, config: Option<&str>, shell: Option<&str>) -> Option<String> {
+        let no_proxy = Some(OneOrMany::One("inside.example".into()));
+        let config = NetworkConfig { proxy: config.map(Secret::from), no_proxy, ca_files: None };
+        let shell = ShellNetwork { proxy: shell.map(Secret::from), ..ShellNetwork::default() };
+        Proxy::choose(&url.parse().unwrap(), &config, &shell).map(|proxy| proxy.url.expose().to_owned())
+    }
+
+    #[test]
+    fn the_file_outranks_the_shell() {
+        assert_eq!(chosen("https://a.example", None, Some("http://shell:1")).unwrap(), "http://shell:1");
+        assert_eq!(chosen("https://a.example", Some("http://file:1"), Some("http://shell:1")).unwrap(), "http://file:1");
+        assert_eq!(chosen("https://a.example", Some(""), Some("http://shell:1")), None);
+    }
+
+    #[test]
+    fn exceptions_and_loopback_go_direct() {
+        assert_eq!(chosen("https://api.inside.example", Some("http://proxy:1"), None), None);
+        assert_eq!(chosen("https://localhost", Some("http://proxy:1"), None), None);
+        assert_eq!(chosen("http://localhost", Some("http://127.0.0.1:1"), None), None);
+        assert!(chosen("https://localhost", Some("http://127.0.0.1:1"), None).is_some());
+    }
+}

@@ -1,0 +1,53 @@
+//! Whom TLS trusts: the system's authorities, and those in extra files.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::Verifier;
+
+/// Extra CA files, each with its time of change, so that a changed file is read again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Trust(Vec<(PathBuf, Option<SystemTime>)>);
+
+impl Trust {
+    pub(super) fn new(files: impl Iterator<Item = PathBuf>) -> Self {
+        let stamped = |file: PathBuf| {
+            let changed = file.metadata().and_then(|file| file.modified()).ok();
+            (file, changed)
+        };
+        Self(files.map(stamped).collect())
+    }
+
+    /// Blocks while it reads the system's authorities.
+    pub(super) fn load(&self) -> Result<ClientConfig, String> {
+        let mut extra = Vec::new();
+        for (file, _) in &self.0 {
+            let unusable = |cause: &dyn std::fmt::Display| format!("the CA file {} cannot be used: {cause}", file.display());
+            let text = std::fs::read(file).map_err(|error| unusable(&error))?;
+            let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+            let found = CertificateDer::pem_slice_iter(text).collect::<Result<Vec<_>, _>>().map_err(|error| unusable(&error))?;
+            if found.is_empty() {
+                return Err(unusable(&"it holds no PEM certificate"));
+            }
+            extra.extend(found);
+        }
+        let builder = builder()?;
+        let verifier = Verifier::new_with_extra_roots(extra, builder.crypto_provider().clone());
+        let verifier = verifier.map_err(|error| format!("no certificate authorities could be loaded: {error}"))?;
+        Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
+    }
+}
+
+/// For plain http, which then does not wait for the system's authorities to be read.
+pub(super) fn trusting_nobody() -> Result<ClientConfig, String> {
+    Ok(builder()?.with_root_certificates(RootCertStore::empty()).with_no_client_auth())
+}
+
+fn builder() -> Result<rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier>, String> {
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(|error| error.to_string())
+}

@@ -1,0 +1,157 @@
+//! `WWW-Authenticate`, as real servers write it: commas missing, values unquoted, several schemes
+//! and several headers.
+
+use http::HeaderMap;
+
+use super::scope;
+
+/// AWS API Gateway renames the header.
+const HEADERS: [&str; 2] = ["www-authenticate", "x-amzn-remapped-www-authenticate"];
+
+/// What the `Bearer` and `DPoP` challenges of one answer say together.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Challenge {
+    pub(crate) resource_metadata: Option<String>,
+    pub(crate) scopes: Vec<String>,
+    errors: Vec<String>,
+    offers_bearer: bool,
+    offers_dpop: bool,
+}
+
+impl Challenge {
+    /// `None` when the answer has no OAuth challenge.
+    pub(crate) fn read(headers: &HeaderMap) -> Option<Self> {
+        let mut challenge = Self::default();
+        for value in HEADERS.iter().flat_map(|name| headers.get_all(*name)) {
+            challenge.take_in(&String::from_utf8_lossy(value.as_bytes()));
+        }
+        (challenge != Self::default()).then_some(challenge)
+    }
+
+    pub(crate) fn has_error(&self, code: &str) -> bool {
+        self.errors.iter().any(|error| error.eq_ignore_ascii_case(code))
+    }
+
+    pub(crate) fn is_dpop_only(&self) -> bool {
+        self.offers_dpop && !self.offers_bearer
+    }
+
+    fn take_in(&mut self, header: &str) {
+        // Parameters before any scheme are taken to be OAuth's.
+        let mut is_oauth = true;
+        for item in Items(header) {
+            match item {
+                Item::Word(scheme) if scheme.eq_ignore_ascii_case("bearer") => (is_oauth, self.offers_bearer) = (true, true),
+                Item::Word(scheme) if scheme.eq_ignore_ascii_case("dpop") => (is_oauth, self.offers_dpop) = (true, true),
+                Item::Word(_) => is_oauth = false,
+                Item::Parameter(name, value) => match name.to_ascii_lowercase().as_str() {
+                    "resource_metadata" if !value.is_empty() => drop(self.resource_metadata.get_or_insert(value)),
+                    "scope" if is_oauth && self.scopes.is_empty() => self.scopes = scope::from_server([value.as_str()]),
+                    "error" if is_oauth => self.errors.push(value),
+                    _ => {}
+                },
+            }
+        }
+    }
+}
+
+enum Item<'a> {
+    Word(&'a str),
+    Parameter(&'a str, String),
+}
+
+struct Items<'a>(&'a str);
+
+impl<'a> Iterator for Items<'a> {
+    type Item = Item<'a>;
+
+    fn next(&mut self) -> Option<Item<'a>> {
+        self.0 = self.0.trim_start_matches(|c| is_separator(c) || c == '=');
+        let name = self.take_until(|c| is_separator(c) || c == '=');
+        match self.0.trim_start().strip_prefix('=') {
+            _ if name.is_empty() => None,
+            None => Some(Item::Word(name)),
+            Some(rest) => {
+                self.0 = rest.trim_start();
+                Some(Item::Parameter(name, self.value()))
+            }
+        }
+    }
+}
+
+impl<'a> Items<'a> {
+    fn value(&mut self) -> String {
+        let mut characters = self.0.chars();
+        let Some(quote) = characters.next().filter(|c| ['"', '\''].contains(c)) else {
+            return self.take_until(is_separator).to_owned();
+        };
+        let mut value = String::new();
+        while let Some(c) = characters.next().filter(|c| *c != quote) {
+            value.extend(if c == '\\' { characters.next() } else { Some(c) });
+        }
+        self.0 = characters.as_str();
+        value
+    }
+
+    fn take_until(&mut self, ends: impl Fn(char) -> bool) -> &'a str {
+        let (taken, rest) = self.0.split_at(self.0.find(ends).unwrap_or(self.0.len()));
+        self.0 = rest;
+        taken
+    }
+}
+
+fn is_separator(c: char) -> bool {
+    c == ',' || c == ';' || c.is_whitespace()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn read(header: &str) -> Challenge {
+        let mut challenge = Challenge::default();
+        challenge.take_in(header);
+        challenge
+    }
+
+    #[test]
+    fn untidy_forms_read_like_the_tidy_one() {
+        let tidy = read(r#"Bearer resource_metadata="https://a.example/m?x=1", scope="a b""#);
+        assert_eq!(tidy.resource_metadata.as_deref(), Some("https://a.example/m?x=1"));
+        assert_eq!(tidy.scopes, ["a", "b"]);
+        for untidy in [
+            r#"bearer RESOURCE_METADATA = "https://a.example/m?x=1" Scope="a,b""#,
+            r#"Bearer, scope='a b'; resource_metadata=https://a.example/m?x=1"#,
+            r#"Negotiate abc==, Basic scope="c", Bearer scope="a b",,resource_metadata="https://a.example/m?x=1"#,
+            r#"Bearer realm="say \"scope=c\", resource_metadata=x", scope="a b", resource_metadata="https://a.example/m?x=1""#,
+        ] {
+            assert_eq!(read(untidy), tidy, "{untidy}");
+        }
+    }
+
+    #[test]
+    fn another_scheme_is_no_oauth_challenge() {
+        let header = |name: &'static str, value: &str| HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
+        assert_eq!(Challenge::read(&header(HEADERS[0], r#"Basic realm="x""#)), None);
+        assert!(Challenge::read(&header(HEADERS[1], "DPoP algs=\"ES256\"")).unwrap().is_dpop_only());
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn any_text_ends_in_fewer_items_than_bytes(header in r#"(Bearer|scope|[=,;"'\\ aé\t]){0,40}"#) {
+            prop_assert!(Items(&header).count() <= header.len());
+        }
+
+        #[test]
+        fn a_quoted_value_hides_nothing_after_it(realm in "\\PC{0,40}") {
+            let realm = realm.replace('\\', "\\\\").replace('"', "\\\"");
+            let challenge = read(&format!(r#"Bearer realm="{realm}", scope="a""#));
+            prop_assert_eq!(challenge.scopes, ["a"]);
+            prop_assert_eq!(challenge.resource_metadata, None);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Makes discovery's unauthenticated requests, and keeps a trail of them for `doctor`.
+
+use std::fmt::Display;
+use std::time::{Duration, SystemTime};
+
+use broker_proto::{ApiError, ErrorCode};
+use http::header::ACCEPT;
+use http::{HeaderValue, Method, StatusCode};
+use reqwest::Request;
+use url::Url;
+
+use super::challenge::Challenge;
+use super::document::Document;
+use super::probe::Knock;
+use crate::net::{Connection, Net, NetError, Route, redirect_target, server_time, shown};
+
+const WAIT: Duration = Duration::from_secs(15);
+const MAX_REDIRECTS: usize = 5;
+
+/// What stops a login.
+#[derive(Debug)]
+pub(crate) struct Obstacle {
+    pub(crate) error: ApiError,
+    /// The flag of `login`, with its value, that gets past it.
+    pub(crate) remedy: Option<(&'static str, Option<String>)>,
+}
+
+impl Obstacle {
+    /// Every message of a failed login names its step.
+    pub(crate) fn at(step: &str, cause: impl Display, hint: impl Display) -> Self {
+        ApiError::new(ErrorCode::LoginFailed, format_args!("{step} failed: {cause}")).with_hint(hint).into()
+    }
+
+    pub(crate) fn passed_by(self, flag: &'static str, value: Option<&str>) -> Self {
+        Self { remedy: Some((flag, value.map(str::to_owned))), ..self }
+    }
+
+    /// The same step may work later.
+    pub(crate) fn temporary(mut self) -> Self {
+        self.error.code = ErrorCode::Unavailable;
+        self
+    }
+}
+
+impl From<ApiError> for Obstacle {
+    fn from(error: ApiError) -> Self {
+        Self { error, remedy: None }
+    }
+}
+
+pub(crate) struct Explorer<'a> {
+    net: &'a Net,
+    pub(crate) route: Route,
+    /// Each request and conclusion, without queries or bodies.
+    pub(crate) trail: Vec<String>,
+    /// Seconds by which this machine is ahead of the last server that told its time.
+    pub(crate) clock_skew: Option<i64>,
+}
+
+impl<'a> Explorer<'a> {
+    pub(crate) fn new(net: &'a Net, route: Route) -> Self {
+        Self { net, route, trail: Vec::new(), clock_skew: None }
+    }
+
+    pub(crate) fn conclude(&mut self, conclusion: impl Display) {
+        self.trail.push(format!("  so {conclusion}"));
+    }
+
+    /// The resource's challenge, if any knock draws one.
+    pub(super) async fn draw_challenge(&mut self, url: &Url) -> Result<Option<Challenge>, Obstacle> {
+        let (mut url, mut session, mut outage) = (url.clone(), None, None);
+        let mut challenge = None;
+        for knock in Knock::ALL {
+            let mut response = self.knock(knock, &url, session.as_ref()).await?;
+            // Frameworks redirect between `/mcp` and `/mcp/`.
+            if let Some(next) = redirect_target(&url, response.status(), response.headers()).filter(|next| next.origin() == url.origin()) {
+                url = next;
+                response = self.knock(knock, &url, session.as_ref()).await?;
+            }
+            session = session.or(response.headers().get("mcp-session-id").cloned());
+            challenge = Challenge::read(response.headers());
+            outage = outage.or(Some(response.status())).filter(|_| is_outage(response.status()));
+            if challenge.is_some() || response.status() == StatusCode::UNAUTHORIZED {
+                break;
+            }
+        }
+        if let Some(session) = session {
+            let mut farewell = Request::new(Method::DELETE, url.clone());
+            farewell.headers_mut().insert("mcp-session-id", session);
+            let _ = self.net.open_within(&self.route, Connection::Pooled, farewell, Duration::from_secs(2)).await;
+        }
+        outage.filter(|_| challenge.is_none()).map_or(Ok(challenge), |status| Err(outage_at(&url, status)))
+    }
+
+    /// `None` for any way of saying "not here". An outage is not one of them, because going on to the
+    /// next location could find another server's metadata.
+    pub(super) async fn document(&mut self, url: &Url) -> Result<Option<Document>, Obstacle> {
+        let mut url = url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let mut request = Request::new(Method::GET, url.clone());
+            request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
+            let answer = self.net.fetch(&self.route, Connection::Pooled, request, WAIT).await;
+            let answer = self.note(&Method::GET, &url, "", answer, |answer| (answer.status, &answer.headers))?;
+            match (redirect_target(&url, answer.status, &answer.headers), answer.cut) {
+                (Some(next), _) => url = next,
+                _ if is_outage(answer.status) => return Err(outage_at(&url, answer.status)),
+                (None, Some(cut)) if answer.status.is_success() && answer.body.trim_ascii().starts_with(b"{") => return Err(unreachable_at(&url, &cut)),
+                _ => return Ok(Document::from_json(&answer.body).filter(|_| answer.status.is_success())),
+            }
+        }
+        Ok(None)
+    }
+
+    async fn knock(&mut self, knock: Knock, url: &Url, session: Option<&HeaderValue>) -> Result<reqwest::Response, Obstacle> {
+        let request = knock.request(url.clone(), session);
+        let method = request.method().clone();
+        let response = self.net.open_within(&self.route, Connection::Pooled, request, WAIT).await;
+        self.note(&method, url, knock.label(), response, |response| (response.status(), response.headers()))
+    }
+
+    fn note<T>(&mut self, method: &Method, url: &Url, label: &str, result: Result<T, NetError>, head: impl Fn(&T) -> (StatusCode, &http::HeaderMap)) -> Result<T, Obstacle> {
+        let outcome = result.as_ref().map_or_else(ToString::to_string, |answer| head(answer).0.to_string());
+        self.trail.push(format!("{method} {}{label}: {outcome}", shown(url)));
+        let answer = result.map_err(|error| unreachable_at(url, &error))?;
+        if let Some(theirs) = server_time(head(&answer).1) {
+            let ahead = SystemTime::now().duration_since(theirs);
+            self.clock_skew = Some(ahead.map_or_else(|behind| -(behind.duration().as_secs() as i64), |ahead| ahead.as_secs() as i64));
+        }
+        Ok(answer)
+    }
+}
+
+/// 501 is how some servers say that a path has no such method.
+fn is_outage(status: StatusCode) -> bool {
+    (status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED) || matches!(status.as_u16(), 408 | 429)
+}
+
+fn outage_at(url: &Url, status: StatusCode) -> Obstacle {
+    Obstacle::at("discovery", format_args!("{} answered {status}", shown(url)), "the server is in trouble; try again later").temporary()
+}
+
+fn unreachable_at(url: &Url, error: &NetError) -> Obstacle {
+    let obstacle = Obstacle::at("discovery", format_args!("{}: {error}", shown(url)), error.hint());
+    if matches!(error, NetError::NotSent(_) | NetError::NoAnswer(_)) { obstacle.temporary() } else { obstacle }
+}

@@ -1,0 +1,115 @@
+//! Dynamic client registration (RFC 7591).
+//!
+//! A registration belongs to one grant. It is not shared, because on some servers a login or a
+//! revocation ends every grant of the same user and client.
+
+use std::time::Duration;
+
+use broker_proto::Timestamp;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderValue, Method};
+use reqwest::Request;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::client::{Client, Credential, SECRET_BASIC, SECRET_POST};
+use super::document::Document;
+use super::endpoint::DEVICE_GRANT;
+use super::failure::Failure;
+use super::metadata::ServerMetadata;
+use crate::net::{Connection, Net, Route};
+
+const WAIT: Duration = Duration::from_secs(30);
+/// A secret that ends sooner than this may not outlast the login itself.
+const SECRET_MARGIN_SECS: u64 = 600;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Registration {
+    pub(crate) client: Client,
+    issuer: Option<String>,
+    token_endpoint: Url,
+    /// Absent for the device flow.
+    pub(crate) redirect_uri: Option<String>,
+    /// The scopes that it is limited to, if it is.
+    scopes: Option<Vec<String>>,
+    secret_expires_at: Option<Timestamp>,
+}
+
+impl Registration {
+    /// Whether it can serve a login at this server, by the browser or by the device flow.
+    pub(crate) fn suits(&self, server: &ServerMetadata, by_browser: bool, now: Timestamp) -> bool {
+        server.is_same_as(self.issuer.as_deref(), &self.token_endpoint)
+            && self.redirect_uri.is_some() == by_browser
+            && self.secret_expires_at.is_none_or(|end| end > now + SECRET_MARGIN_SECS)
+    }
+
+    pub(crate) fn allows(&self, scopes: &[String]) -> bool {
+        self.scopes.as_ref().is_none_or(|allowed| scopes.iter().all(|scope| allowed.contains(scope)))
+    }
+}
+
+/// Registers for the browser flow with `redirect_uri`, and for the device flow without.
+pub(crate) async fn register(net: &Net, route: &Route, server: &ServerMetadata, endpoint: &Url, redirect_uri: Option<&str>, scopes: &[String]) -> Result<Registration, Failure> {
+    let offered = |method: &&str| server.offers_auth_method(method);
+    let method = ["none", SECRET_POST, SECRET_BASIC].into_iter().find(offered).unwrap_or("none");
+    let mut wish = json!({
+        "client_name": "oauth-broker",
+        "application_type": "native",
+        "token_endpoint_auth_method": method,
+        "grant_types": [if redirect_uri.is_some() { "authorization_code" } else { DEVICE_GRANT }, "refresh_token"],
+        "response_types": Vec::from_iter(redirect_uri.map(|_| "code")),
+        "redirect_uris": Vec::from_iter(redirect_uri),
+    });
+    if !scopes.is_empty() {
+        wish["scope"] = scopes.join(" ").into();
+    }
+    let mut answer = post(net, route, endpoint, &wish).await;
+    if answer.as_ref().is_err_and(Failure::is_verdict) && ask_for_less(&mut wish, server) {
+        answer = post(net, route, endpoint, &wish).await;
+    }
+    let answer = answer?;
+
+    let id = answer.identifier("client_id").ok_or_else(|| Failure::not_spent("the server's answer has no client_id"))?;
+    // What the server returned wins, and a secret that it issued is sent even where it says `none`.
+    let credential = match (answer.text("client_secret"), answer.text("token_endpoint_auth_method").unwrap_or(method)) {
+        (None, _) => Credential::None,
+        (Some(secret), SECRET_POST) => Credential::Post(secret.into()),
+        (Some(secret), SECRET_BASIC) => Credential::Basic(secret.into()),
+        (Some(secret), _) => Credential::for_secret(secret.into(), server),
+    };
+    let returned_uris = answer.list("redirect_uris").unwrap_or_default();
+    let limit = answer.list("scope").or(wish["scope"].as_str().map(|scope| vec![scope]));
+    Ok(Registration {
+        secret_expires_at: answer.seconds("client_secret_expires_at").filter(|_| credential != Credential::None),
+        client: Client { id, credential },
+        issuer: server.issuer.clone(),
+        token_endpoint: server.token_endpoint.clone(),
+        redirect_uri: redirect_uri.map(|asked| returned_uris.iter().find(|returned| is_respelling(asked, returned)).unwrap_or(&asked).to_string()),
+        scopes: limit.map(super::scope::from_server),
+    })
+}
+
+/// Drops what some servers refuse. Returns whether there was any.
+fn ask_for_less(wish: &mut Value, server: &ServerMetadata) -> bool {
+    let had_scope = wish.as_object_mut().is_some_and(|fields| fields.remove("scope").is_some());
+    let never_refreshes = !server.grant_types.is_empty() && !server.grant_types.iter().any(|grant| grant == "refresh_token");
+    if let Some(grants) = wish["grant_types"].as_array_mut().filter(|_| never_refreshes) {
+        grants.pop();
+    }
+    had_scope || never_refreshes
+}
+
+/// Some servers store `localhost` for `127.0.0.1`, and then insist on it.
+fn is_respelling(asked: &str, returned: &str) -> bool {
+    asked.replacen("//127.0.0.1:", "//localhost:", 1) == returned
+}
+
+async fn post(net: &Net, route: &Route, endpoint: &Url, wish: &Value) -> Result<Document, Failure> {
+    let mut request = Request::new(Method::POST, endpoint.clone());
+    request.headers_mut().extend([ACCEPT, CONTENT_TYPE].map(|name| (name, HeaderValue::from_static("application/json"))));
+    *request.body_mut() = Some(wish.to_string().into());
+    let answer = net.fetch(route, Connection::Fresh, request, WAIT).await?;
+    let document = Document::from_json(&answer.body).unwrap_or_default();
+    Failure::of_answer(&answer, &document, &[]).or(answer.cut.map(Failure::from)).map_or(Ok(document), Err)
+}

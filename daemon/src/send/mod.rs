@@ -1,0 +1,82 @@
+//! Requests that the daemon makes for a caller. A credential goes only to URLs that its grant covers.
+
+mod announce;
+mod destination;
+mod exchange;
+mod headers;
+mod mask;
+mod relay;
+mod verify;
+
+use std::sync::Arc;
+
+use axum::response::Response;
+use broker_proto::{ApiError, ErrorCode, Resource};
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, Method};
+
+use self::announce::Announced;
+use self::destination::Destination;
+use self::exchange::Exchange;
+use self::relay::{Guard, relay};
+use self::verify::Trials;
+use crate::caller::Caller;
+use crate::grant::{Grant, Registry};
+use crate::net::shown;
+use crate::services::Services;
+use crate::share::Access;
+
+pub(crate) struct Sender {
+    services: Arc<Services>,
+    registry: Arc<Registry>,
+    announced: Announced,
+    trials: Trials,
+}
+
+/// A caller's request, with the broker's own headers still in it.
+pub(crate) struct Order {
+    pub(crate) name: Option<String>,
+    pub(crate) method: Method,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Bytes,
+}
+
+impl Sender {
+    pub(crate) fn new(services: Arc<Services>, registry: Arc<Registry>) -> Self {
+        Self { services, registry, announced: Announced::default(), trials: Trials::default() }
+    }
+
+    pub(crate) async fn send(&self, order: Order, access: &Access, caller: &Caller) -> Result<Response, ApiError> {
+        let Order { name, method, headers, body } = order;
+        let Destination { url, grant } = Destination::of(&self.registry, access, name, &headers).await?;
+        headers::check(&method, &headers, grant.is_some(), !access.is_owner())?;
+        // A GET may be a stream with no end, which shutdown does not wait for.
+        let in_progress = (method != Method::GET).then(|| self.services.shutdown.request_in_progress());
+        let mut exchange = Exchange { sender: self, caller, access, method, url, headers: headers::for_server(headers), body, has_acted: false };
+        let answered = match &grant {
+            Some(grant) => self.guarded(&mut exchange, grant).await.map(|(response, guard)| (response, Some(guard))),
+            None => exchange.without_grant().await.map(|response| (response, None)),
+        };
+        match answered {
+            Ok((response, guard)) => relay(response, guard, in_progress),
+            Err(error) if exchange.has_acted => Err(ApiError::new(ErrorCode::OutcomeUnknown, format_args!("the server took the request, but its result could not be fetched: {error}"))),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn guarded(&self, exchange: &mut Exchange<'_>, grant: &Arc<Grant>) -> Result<(reqwest::Response, Guard), ApiError> {
+        let resource = &grant.terms().resource;
+        let is_covered = resource.covers(&exchange.url);
+        if !is_covered && !(exchange.method == Method::POST && self.announced.allows(&grant.id, &exchange.url)) {
+            let message = format!("the login to {resource} does not cover {}, so nothing was sent", shown(&exchange.url));
+            return Err(ApiError::new(ErrorCode::Forbidden, message));
+        }
+        // A sandbox may be able to put a file of its own making under the resource, but not at it.
+        let may_announce = exchange.method == Method::GET && (exchange.access.is_owner() || Resource::from(&exchange.url) == *resource);
+        let (response, served) = exchange.with_grant(grant).await?;
+        let is_stream = response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
+        let watcher = (may_announce && is_stream).then(|| self.announced.watch(&grant.id, &exchange.url));
+        Ok((response, Guard { bearer: served.token.value.clone(), until_logout: grant.until_logout(), watcher }))
+    }
+}

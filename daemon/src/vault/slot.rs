@@ -1,0 +1,223 @@
+//! One grant's two files.
+//!
+//! `ID-NAME.grant` is the record. `ID-NAME.next` is where the next one is written before a rename
+//! puts it in place. Filled with zeros, `.next` is the intent to refresh: it marks the stored token
+//! as possibly spent, and holds the room that the result will need. So one rename both stores the
+//! result and clears the intent, and a result that was written but not renamed is found again.
+
+use std::fs;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use broker_proto::platform::private_file;
+use parking_lot::Mutex;
+use zeroize::Zeroizing;
+
+use super::seal::{Sealer, Unreadable};
+use crate::digest::random_id;
+use crate::platform::sync_folder;
+
+const RECORD: &str = "grant";
+const NEXT: &str = "next";
+/// How much a rotation may grow a record and still fit the room that was reserved for it.
+const HEADROOM_BYTES: usize = 32 * 1024;
+/// Above what the limits on requests and answers let a record reach.
+const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
+
+/// Every method blocks, and the caller makes one call at a time.
+pub(crate) struct Slot {
+    folder: Arc<Path>,
+    sealer: Sealer,
+    id: String,
+    /// In the file's name only so that a file which cannot be read can still be named.
+    name: Mutex<String>,
+}
+
+/// What a slot held at start-up.
+pub(crate) struct Found {
+    pub(crate) record: Zeroizing<Vec<u8>>,
+    /// A refresh was begun, and its result never reached the disk.
+    pub(crate) has_intent: bool,
+    /// The record is a result that could not be moved into place.
+    pub(crate) is_unsaved: bool,
+}
+
+impl Slot {
+    pub(super) fn new(folder: Arc<Path>, sealer: Sealer, id: &str, name: &str) -> Self {
+        Self { folder, sealer, id: id.to_owned(), name: Mutex::new(name.to_owned()) }
+    }
+
+    pub(super) fn existing(folder: Arc<Path>, sealer: Sealer, stem: &str) -> Option<Self> {
+        stem.split_once('-').map(|(id, name)| Self::new(folder, sealer, id, name))
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.name.lock().clone()
+    }
+
+    pub(crate) fn file(&self) -> PathBuf {
+        self.path(RECORD)
+    }
+
+    /// `None` for the remains of a first login that was never stored.
+    pub(crate) fn read(&self) -> Result<Option<Found>, Unreadable> {
+        let stored = self.open(RECORD).transpose()?;
+        let found = |record, has_intent, is_unsaved| Found { record, has_intent, is_unsaved };
+        match self.open(NEXT) {
+            None => Ok(stored.map(|record| found(record, false, false))),
+            Some(Ok(newer)) => Ok(Some(found(newer, false, self.commit().is_err()))),
+            Some(Err(Unreadable::Damaged)) if stored.is_none() => Ok(self.erase().map(|()| None)?),
+            Some(Err(Unreadable::Damaged)) => Ok(stored.map(|record| found(record, true, false))),
+            Some(Err(unreadable)) => Err(unreadable),
+        }
+    }
+
+    pub(crate) fn write_intent(&self) -> io::Result<()> {
+        let record_bytes = fs::metadata(self.file()).map_or(0, |file| file.len() as usize);
+        self.fill_next(|next| reserve_room(next, record_bytes).and_then(|()| sync_folder(&self.folder)))
+    }
+
+    /// Not made durable: an intent that comes back costs one harmless refresh.
+    pub(crate) fn clear_intent(&self) -> io::Result<()> {
+        remove(&self.path(NEXT))
+    }
+
+    pub(crate) fn write(&self, name: &str, record: &[u8]) -> io::Result<()> {
+        self.rename(name)?;
+        let sealed = self.sealer.seal(&self.id, record);
+        self.fill_next(|next| overwrite(next, &sealed))?;
+        self.commit()
+    }
+
+    pub(crate) fn erase(&self) -> io::Result<()> {
+        remove(&self.path(NEXT))?;
+        remove(&self.file())?;
+        sync_folder(&self.folder)
+    }
+
+    /// Keeps files that could not be read under names that nothing opens.
+    pub(crate) fn set_aside(&self) -> io::Result<PathBuf> {
+        let mark = &random_id()[..8];
+        let aside = |kind| self.path(&format!("{kind}.unreadable-{mark}"));
+        for kind in [NEXT, RECORD] {
+            absent_is_fine(fs::rename(self.path(kind), aside(kind)))?;
+        }
+        sync_folder(&self.folder).map(|()| aside(RECORD))
+    }
+
+    /// A failure leaves behind no intent that was not there before, and removes none that was.
+    fn fill_next(&self, fill: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+        let next = self.path(NEXT);
+        let was_there = next.try_exists()?;
+        fill(&next).inspect_err(|_| drop(if was_there { Ok(()) } else { remove(&next) }))
+    }
+
+    fn commit(&self) -> io::Result<()> {
+        fs::rename(self.path(NEXT), self.file())?;
+        sync_folder(&self.folder)
+    }
+
+    fn rename(&self, name: &str) -> io::Result<()> {
+        if *self.name.lock() != name {
+            let renamed = |kind| self.folder.join(format!("{}-{name}.{kind}", self.id));
+            for kind in [RECORD, NEXT] {
+                absent_is_fine(fs::rename(self.path(kind), renamed(kind)))?;
+            }
+            name.clone_into(&mut self.name.lock());
+        }
+        Ok(())
+    }
+
+    fn open(&self, kind: &str) -> Option<Result<Zeroizing<Vec<u8>>, Unreadable>> {
+        let mut bytes = Vec::with_capacity(4096);
+        match fs::File::open(self.path(kind)).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)) {
+            Ok(_) => Some(self.sealer.open(&self.id, &bytes)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => Some(Err(error.into())),
+        }
+    }
+
+    fn path(&self, kind: &str) -> PathBuf {
+        self.folder.join(format!("{}-{}.{kind}", self.id, self.name.lock()))
+    }
+}
+
+/// `ID-NAME`, for a file that belongs to a slot.
+pub(super) fn stem(file_name: &str) -> Option<&str> {
+    file_name.rsplit_once('.').filter(|(_, kind)| [RECORD, NEXT].contains(kind)).map(|(stem, _)| stem)
+}
+
+pub(super) fn reserve_room(path: &Path, record_bytes: usize) -> io::Result<()> {
+    overwrite(path, &vec![0; record_bytes + HEADROOM_BYTES])
+}
+
+/// Writes over the blocks that the file has, where truncating first would give them up.
+fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = private_file().create(true).write(true).truncate(false).open(path)?;
+    file.write_all(bytes)?;
+    file.set_len(bytes.len() as u64)?;
+    file.sync_data()
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    absent_is_fine(fs::remove_file(path))
+}
+
+fn absent_is_fine(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::key::Key;
+    use super::*;
+
+    fn stored() -> (tempfile::TempDir, Slot) {
+        let folder = tempfile::tempdir().unwrap();
+        let slot = Slot::new(folder.path().into(), Sealer::new(&Key::new([1; 32])), "id", "name");
+        slot.write("name", b"old").unwrap();
+        (folder, slot)
+    }
+
+    fn read(slot: &Slot) -> (Vec<u8>, bool) {
+        let found = slot.read().unwrap().unwrap();
+        (found.record.to_vec(), found.has_intent)
+    }
+
+    #[test]
+    fn an_intent_stays_until_the_result_replaces_it() {
+        let (_folder, slot) = stored();
+        slot.write_intent().unwrap();
+        assert_eq!(read(&slot), (b"old".to_vec(), true));
+        slot.write("name", b"new").unwrap();
+        assert_eq!(read(&slot), (b"new".to_vec(), false));
+    }
+
+    #[test]
+    fn a_result_that_was_written_but_not_renamed_is_recovered() {
+        let (_folder, slot) = stored();
+        overwrite(&slot.path(NEXT), &slot.sealer.seal("id", b"new")).unwrap();
+        assert_eq!(read(&slot), (b"new".to_vec(), false));
+        assert!(!slot.path(NEXT).exists());
+    }
+
+    #[test]
+    fn a_torn_result_counts_as_an_intent() {
+        let (_folder, slot) = stored();
+        overwrite(&slot.path(NEXT), &slot.sealer.seal("id", b"new")[..40]).unwrap();
+        assert_eq!(read(&slot), (b"old".to_vec(), true));
+    }
+
+    #[test]
+    fn a_new_name_leaves_one_file() {
+        let (folder, slot) = stored();
+        slot.write("other", b"new").unwrap();
+        let files: Vec<_> = fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().file_name()).collect();
+        assert_eq!(files, ["id-other.grant"]);
+    }
+}
