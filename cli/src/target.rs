@@ -1,8 +1,8 @@
 use broker_client::Target;
 
-/// The arguments that name a grant. Shell completion knows them by the value name `TARGET`.
+// Not a doc comment, which clap would show in place of the command's own.
+// The arguments that name a grant. Shell completion knows them by the value name `TARGET`.
 #[derive(Debug, clap::Args)]
-#[command(about = None, long_about = None)]
 pub(crate) struct TargetArgs {
     /// A grant's name, or its URL
     pub(crate) target: String,
@@ -17,9 +17,8 @@ impl From<TargetArgs> for Target {
     }
 }
 
-/// The same, for commands that work without one.
+// The same, for commands that work without one.
 #[derive(Debug, clap::Args)]
-#[command(about = None, long_about = None)]
 pub(crate) struct OptionalTarget {
     /// A grant's name, or its URL
     pub(crate) target: Option<String>,

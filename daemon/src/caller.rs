@@ -43,7 +43,12 @@ impl Usage {
         }
         self.0.sort_by_key(|known| std::cmp::Reverse(known.last_used_at));
         self.0.truncate(Self::MAX_PROGRAMS - 1);
-        self.0.push(Program { program: caller.program.to_string(), pid: caller.pid, requests: 1, last_used_at: now });
+        self.0.push(Program {
+            program: caller.program.to_string(),
+            pid: caller.pid,
+            requests: 1,
+            last_used_at: now,
+        });
     }
 
     pub(crate) fn programs(&self) -> Vec<Program> {

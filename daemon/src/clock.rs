@@ -17,7 +17,10 @@ pub(crate) struct Moment {
 
 impl Moment {
     pub(crate) fn now() -> Self {
-        Self { wall: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), uptime: platform::uptime() }
+        Self {
+            wall: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+            uptime: platform::uptime(),
+        }
     }
 
     pub(crate) fn after(self, span: Duration) -> Self {

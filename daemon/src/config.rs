@@ -83,12 +83,16 @@ struct Cache {
 
 impl ConfigFile {
     pub(crate) fn new(path: PathBuf) -> Self {
-        Self { path, cache: Mutex::new(Cache { stamp: None, latest: Ok(Arc::default()), last_good: None }) }
+        Self {
+            path,
+            cache: Mutex::new(Cache { stamp: None, latest: Ok(Arc::default()), last_good: None }),
+        }
     }
 
     /// The file as it is now, or its mistake.
     pub(crate) fn current(&self) -> Result<Arc<Config>, ApiError> {
-        let stamp = fs::metadata(&self.path).and_then(|file| Ok((file.modified()?, file.len()))).ok();
+        let stamp =
+            fs::metadata(&self.path).and_then(|file| Ok((file.modified()?, file.len()))).ok();
         let mut cache = self.cache.lock();
         // A failed read may have been a passing one, such as a lack of descriptors.
         if cache.stamp != stamp || cache.latest.is_err() {
@@ -120,7 +124,9 @@ fn read(path: &Path) -> Result<Config, ApiError> {
     };
     let mut text = String::new();
     match fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text)) {
-        Ok(length) if length as u64 > MAX_BYTES => Err(mistake(format!(" is larger than {} KiB", MAX_BYTES >> 10))),
+        Ok(length) if length as u64 > MAX_BYTES => {
+            Err(mistake(format!(" is larger than {} KiB", MAX_BYTES >> 10)))
+        }
         Ok(_) => parse(&text).map_err(mistake),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Config::default()),
         Err(error) => Err(mistake(format!(": {error}"))),
@@ -144,7 +150,9 @@ fn key_place<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<KeyPla
 fn proxy<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
     let proxy = Secret::from(Secret::deserialize(deserializer)?.expose().trim());
     if !proxy.expose().is_empty() && !net::is_proxy_url(proxy.expose()) {
-        return Err(de::Error::custom("expected a proxy such as \"http://proxy.example.com:3128\""));
+        return Err(de::Error::custom(
+            "expected a proxy such as \"http://proxy.example.com:3128\"",
+        ));
     }
     Ok(Some(proxy))
 }
@@ -162,7 +170,10 @@ mod tests {
     #[test]
     fn a_mistake_names_its_line_and_keeps_a_password_out() {
         let error = parse("[network]\n\nproxy = \"ftp://me:hunter2@proxy\"\n").unwrap_err();
-        assert!(error.starts_with(", line 3: expected a proxy") && !error.contains("hunter2"), "{error}");
+        assert!(
+            error.starts_with(", line 3: expected a proxy") && !error.contains("hunter2"),
+            "{error}"
+        );
         let error = parse("[vault]\nkye = \"file\"\n").unwrap_err();
         assert!(error.starts_with(", line 2: unknown field `kye`"), "{error}");
     }

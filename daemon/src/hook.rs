@@ -13,8 +13,11 @@ const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
 
 /// The facts go in variables and never into the command, so a server's words cannot become syntax.
 pub(crate) fn run(config: &ConfigFile, grant: &GrantStatus) {
-    let words = config.working().ok().and_then(|config| Some(config.on_login_required.as_ref()?.words()));
-    let Some((program, arguments)) = words.as_ref().and_then(|words| words.split_first()) else { return };
+    let words =
+        config.working().ok().and_then(|config| Some(config.on_login_required.as_ref()?.words()));
+    let Some((program, arguments)) = words.as_ref().and_then(|words| words.split_first()) else {
+        return;
+    };
     let wanted = || format!("programs want the scopes {}", grant.wanted_scopes.join(" "));
     let child = Command::new(program)
         .args(arguments)
@@ -28,7 +31,9 @@ pub(crate) fn run(config: &ConfigFile, grant: &GrantStatus) {
         .kill_on_drop(true)
         .spawn();
     match child {
-        Ok(mut child) => drop(tokio::spawn(async move { tokio::time::timeout(TIME_LIMIT, child.wait()).await })),
+        Ok(mut child) => {
+            drop(tokio::spawn(async move { tokio::time::timeout(TIME_LIMIT, child.wait()).await }))
+        }
         Err(error) => tracing::warn!(%error, "on_login_required could not be started"),
     }
 }

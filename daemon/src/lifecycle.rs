@@ -21,7 +21,9 @@ const LAST_WORDS: Duration = Duration::from_millis(2);
 
 pub(crate) async fn serve(services: Services, startup: Startup) -> io::Result<()> {
     let socket = services.home.socket();
-    let in_socket = |error: io::Error| io::Error::other(format!("cannot listen at {}: {error}", socket.display()));
+    let in_socket = |error: io::Error| {
+        io::Error::other(format!("cannot listen at {}: {error}", socket.display()))
+    };
     let mut signals = Signals::new()?;
     services.ownership.publish_pid();
     let mut listener = Listener::main(&socket).map_err(in_socket)?;
@@ -95,6 +97,10 @@ async fn check_saved(broker: &Broker, force: bool) -> Result<(), ApiError> {
     if unsaved.is_empty() || force {
         return Ok(());
     }
-    let message = format!("stopping would lose the newest state of {}, which could not be written to the vault", unsaved.join(", "));
-    Err(ApiError::new(ErrorCode::Unsaved, message).with_hint("free some disk space and try again, or add --force"))
+    let message = format!(
+        "stopping would lose the newest state of {}, which could not be written to the vault",
+        unsaved.join(", ")
+    );
+    Err(ApiError::new(ErrorCode::Unsaved, message)
+        .with_hint("free some disk space and try again, or add --force"))
 }

@@ -21,15 +21,26 @@ pub(crate) fn install(path: PathBuf) {
     let ours = Targets::new()
         .with_target(env!("CARGO_CRATE_NAME"), level.unwrap_or(LevelFilter::INFO))
         .with_target(crate::audit::TARGET, LevelFilter::INFO);
-    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).log_internal_errors(false);
-    tracing_subscriber::registry().with(lines.with_writer(Mutex::new(LogFile { path, open: None }))).with(ours).init();
+    let lines = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .log_internal_errors(false);
+    tracing_subscriber::registry()
+        .with(lines.with_writer(Mutex::new(LogFile { path, open: None })))
+        .with(ours)
+        .init();
 }
 
 /// The newest `limit` audit lines that `wanted` picks, oldest first.
 pub(crate) fn read(path: &Path, limit: usize, wanted: impl Fn(&LogEntry) -> bool) -> Vec<LogEntry> {
     let files = [older(path), path.to_owned()].map(|file| fs::read(file).unwrap_or_default());
     let lines = files.iter().flat_map(|file| file.split(|byte| *byte == b'\n')).rev();
-    let mut entries: Vec<_> = lines.filter_map(|line| serde_json::from_slice(line).ok()).filter(wanted).take(limit).collect();
+    let mut entries: Vec<_> = lines
+        .filter_map(|line| serde_json::from_slice(line).ok())
+        .filter(wanted)
+        .take(limit)
+        .collect();
     entries.reverse();
     entries
 }
@@ -82,10 +93,15 @@ mod tests {
         let mut log = LogFile { path: path.clone(), open: None };
         let detail = "x".repeat(10_000);
         for time in 0..1000 {
-            let line = format!(r#"{{"time":{time},"event":"refresh","outcome":"ok","detail":"{detail}"}}"#) + "\n";
+            let line = format!(
+                r#"{{"time":{time},"event":"refresh","outcome":"ok","detail":"{detail}"}}"#
+            ) + "\n";
             log.write_all(line.as_bytes()).unwrap();
         }
-        let size: u64 = fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum();
+        let size: u64 = fs::read_dir(folder.path())
+            .unwrap()
+            .map(|file| file.unwrap().metadata().unwrap().len())
+            .sum();
         assert!(size < 2 * MAX_BYTES + 30_000, "{size}");
         let times: Vec<_> = read(&path, 300, |_| true).iter().map(|entry| entry.time).collect();
         assert_eq!(times, (700..1000).collect::<Vec<_>>());

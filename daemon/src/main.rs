@@ -54,7 +54,9 @@ fn main() -> ExitCode {
         [] => run(false),
         [Some("--detach")] => run(true),
         [Some("-h" | "--help")] => writeln!(io::stdout(), "{USAGE}").map(|()| ExitCode::SUCCESS),
-        [Some("-V" | "--version")] => writeln!(io::stdout(), "brokerd {VERSION}").map(|()| ExitCode::SUCCESS),
+        [Some("-V" | "--version")] => {
+            writeln!(io::stdout(), "brokerd {VERSION}").map(|()| ExitCode::SUCCESS)
+        }
         _ => writeln!(io::stderr(), "{USAGE}").map(|()| ExitCode::from(2)),
     };
     result.unwrap_or_else(|error| {
@@ -66,7 +68,8 @@ fn main() -> ExitCode {
 fn run(detach: bool) -> io::Result<ExitCode> {
     let startup = Startup::begin(detach)?;
     let home = Home::locate().map_err(io::Error::other)?;
-    let in_home = |error| io::Error::other(format!("{} cannot be used: {error}", home.path().display()));
+    let in_home =
+        |error| io::Error::other(format!("{} cannot be used: {error}", home.path().display()));
     platform::secure_folder(home.path()).map_err(in_home)?;
     let Some(ownership) = Ownership::take(&home).map_err(in_home)? else {
         writeln!(io::stderr(), "brokerd: another daemon is running for {}", home.path().display())?;

@@ -39,7 +39,8 @@ impl Ownership {
 
     /// False once the lock file was deleted, since another daemon can then lock a new one.
     pub(crate) fn still_holds(&self) -> bool {
-        platform::is_same_file(&self.file, &self.path).unwrap_or_else(|error| error.kind() != io::ErrorKind::NotFound)
+        platform::is_same_file(&self.file, &self.path)
+            .unwrap_or_else(|error| error.kind() != io::ErrorKind::NotFound)
     }
 
     pub(crate) fn release(&self) {

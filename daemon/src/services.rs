@@ -27,7 +27,14 @@ impl Services {
     pub(crate) fn new(home: Home, ownership: Ownership) -> Self {
         let config = Arc::new(ConfigFile::new(home.config()));
         let events = broadcast::Sender::new(EVENT_BACKLOG);
-        Self { net: Net::new(config.clone()), config, home, shutdown: Shutdown::default(), ownership, events }
+        Self {
+            net: Net::new(config.clone()),
+            config,
+            home,
+            shutdown: Shutdown::default(),
+            ownership,
+            events,
+        }
     }
 
     pub(crate) fn publish(&self, event: Event) {

@@ -37,7 +37,13 @@ impl Default for Shutdown {
         let [essential, requests] = [(); 2].map(|()| TaskTracker::new());
         essential.close();
         requests.close();
-        Self { phase: AtomicU8::new(Phase::Running as u8), essential, requests, orders, inbox: Mutex::new(inbox) }
+        Self {
+            phase: AtomicU8::new(Phase::Running as u8),
+            essential,
+            requests,
+            orders,
+            inbox: Mutex::new(inbox),
+        }
     }
 }
 
@@ -55,7 +61,10 @@ impl Shutdown {
     }
 
     /// Runs work that a caller's leaving must not cancel, and that shutdown waits for.
-    pub(crate) fn spawn_essential<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    pub(crate) fn spawn_essential<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
         self.essential.spawn(task)
     }
 

@@ -71,15 +71,30 @@ impl Door {
     pub(crate) fn new(broker: Arc<Broker>, access: Access, guests: Guests) -> Self {
         // Each connection may need a second descriptor, for its request to a server.
         let affordable = platform::descriptor_limit().saturating_sub(RESERVED_DESCRIPTORS) / 2;
-        let capacity = if access.is_owner() { OWNER_SEATS.min(affordable) } else { SHARE_SEATS.min(affordable / 8) };
+        let capacity = if access.is_owner() {
+            OWNER_SEATS.min(affordable)
+        } else {
+            SHARE_SEATS.min(affordable / 8)
+        };
         let intake = Arc::new(Intake::new(broker, access));
-        Self { intake, guests, capacity: capacity.max(4), seats: Arc::default(), refusals: Arc::new(Semaphore::new(MAX_REFUSALS)) }
+        Self {
+            intake,
+            guests,
+            capacity: capacity.max(4),
+            seats: Arc::default(),
+            refusals: Arc::new(Semaphore::new(MAX_REFUSALS)),
+        }
     }
 
     pub(crate) async fn serve(&self, listener: &mut Listener) -> Infallible {
         loop {
             match listener.accept().await {
-                Ok((stream, peer)) if peer.is_owner || peer.uid.is_some_and(|uid| self.guests.0.contains(&uid)) => self.seat(stream, peer).await,
+                Ok((stream, peer))
+                    if peer.is_owner
+                        || peer.uid.is_some_and(|uid| self.guests.0.contains(&uid)) =>
+                {
+                    self.seat(stream, peer).await
+                }
                 Ok((stream, peer)) => self.refuse(stream, peer),
                 Err(error) => {
                     // Most likely the descriptors have run out.
@@ -113,7 +128,8 @@ impl Door {
     /// Returns whether any connection could go.
     fn evict(&self) -> bool {
         let mut seats = self.seats.lock();
-        let ranked = seats.iter().map(|(id, (activity, _))| (activity.0.load(Ordering::Relaxed), *id));
+        let ranked =
+            seats.iter().map(|(id, (activity, _))| (activity.0.load(Ordering::Relaxed), *id));
         let least = ranked.min().filter(|(rank, _)| rank >> 62 < Doing::Waiting as u64);
         least.and_then(|(_, id)| seats.remove(&id)).map(|(_, task)| task.abort()).is_some()
     }
@@ -123,11 +139,20 @@ impl Door {
         tokio::spawn(async move {
             let uid = peer.uid.map_or("another user".into(), |uid| format!("uid {uid}"));
             Line::by(&Caller::identify(peer.pid)).detail(&uid).write(Outcome::PeerRefused);
-            let error = ApiError::new(ErrorCode::Forbidden, format_args!("this socket does not serve {uid}"));
-            let service = service_fn(|_| async { Ok::<_, Infallible>(Refusal(error.clone()).into_response()) });
+            let error = ApiError::new(
+                ErrorCode::Forbidden,
+                format_args!("this socket does not serve {uid}"),
+            );
+            let service = service_fn(|_| async {
+                Ok::<_, Infallible>(Refusal(error.clone()).into_response())
+            });
             // The permit is kept for the whole second, which also limits what strangers add to the log.
             let second = tokio::time::Instant::now() + Duration::from_secs(1);
-            let _ = tokio::time::timeout_at(second, http().keep_alive(false).serve_connection(TokioIo::new(stream), service)).await;
+            let _ = tokio::time::timeout_at(
+                second,
+                http().keep_alive(false).serve_connection(TokioIo::new(stream), service),
+            )
+            .await;
             tokio::time::sleep_until(second).await;
             drop(permit);
         });

@@ -11,13 +11,19 @@ use super::Context;
 
 /// Follow changes of state, as server-sent events whose data is an `Event`.
 #[utoipa::path(get, path = "/v1/events", responses((status = OK, content_type = "text/event-stream", body = Event)))]
-pub(super) async fn events(State(context): State<Context>) -> Sse<impl Stream<Item = Result<sse::Event, axum::Error>>> {
+pub(super) async fn events(
+    State(context): State<Context>,
+) -> Sse<impl Stream<Item = Result<sse::Event, axum::Error>>> {
     let receiver = context.broker.services.subscribe();
     let changes = stream::unfold((context, receiver), |(context, mut receiver)| async {
         let event = next(&context, &mut receiver).await?;
         Some((event, (context, receiver)))
     });
-    Sse::new(stream::iter([Arc::new(Event::Sync)]).chain(changes).map(|event| sse::Event::default().json_data(event)))
+    Sse::new(
+        stream::iter([Arc::new(Event::Sync)])
+            .chain(changes)
+            .map(|event| sse::Event::default().json_data(event)),
+    )
 }
 
 /// The backlog is shared and bounded, so a subscriber that does not read costs no memory.
@@ -36,12 +42,17 @@ async fn next(context: &Context, receiver: &mut Receiver<Arc<Event>>) -> Option<
 }
 
 fn for_sandbox(Context { broker, access }: &Context, event: &Event) -> Option<Event> {
-    let is_shared = |name: &str| access.grants(&broker.registry).iter().any(|grant| grant.terms().name == name);
+    let is_shared =
+        |name: &str| access.grants(&broker.registry).iter().any(|grant| grant.terms().name == name);
     match event {
         Event::Sync => Some(Event::Sync),
-        Event::Grant { grant } if is_shared(&grant.name) => Some(Event::Grant { grant: Box::new(access.screen_status(*grant.clone())) }),
+        Event::Grant { grant } if is_shared(&grant.name) => {
+            Some(Event::Grant { grant: Box::new(access.screen_status(*grant.clone())) })
+        }
         // Without the id, which belongs to the owner's socket.
-        Event::LoginEnded { name, error: None, .. } if is_shared(name) => Some(Event::LoginEnded { id: String::new(), name: name.clone(), error: None }),
+        Event::LoginEnded { name, error: None, .. } if is_shared(name) => {
+            Some(Event::LoginEnded { id: String::new(), name: name.clone(), error: None })
+        }
         _ => None,
     }
 }

@@ -44,29 +44,68 @@ impl Intake {
         Self { broker, router, budget: Semaphore::new(BODY_BUDGET_BYTES) }
     }
 
-    pub(super) async fn answer(&self, request: Request<Incoming>, caller: &Caller, activity: &Activity) -> Result<Response, Infallible> {
+    pub(super) async fn answer(
+        &self,
+        request: Request<Incoming>,
+        caller: &Caller,
+        activity: &Activity,
+    ) -> Result<Response, Infallible> {
         activity.set(Doing::Nothing);
-        let response = self.handle(request, caller, activity).await.unwrap_or_else(|error| Refusal(error).into_response());
-        activity.set(if response.body().size_hint().exact().is_some() { Doing::Nothing } else { Doing::Streaming });
+        let response = self
+            .handle(request, caller, activity)
+            .await
+            .unwrap_or_else(|error| Refusal(error).into_response());
+        activity.set(if response.body().size_hint().exact().is_some() {
+            Doing::Nothing
+        } else {
+            Doing::Streaming
+        });
         Ok(response)
     }
 
-    async fn handle(&self, request: Request<Incoming>, caller: &Caller, activity: &Activity) -> Result<Response, ApiError> {
+    async fn handle(
+        &self,
+        request: Request<Incoming>,
+        caller: &Caller,
+        activity: &Activity,
+    ) -> Result<Response, ApiError> {
         let (mut head, body) = request.into_parts();
         let path = head.uri.path();
         let (is_send, is_stop) = (path.starts_with("/v1/send"), path == "/v1/daemon/stop");
-        let read = tokio::time::timeout(BODY_WITHIN, self.read(body, if is_send { MAX_BODY_BYTES } else { MAX_JSON_BYTES }));
-        let too_slow = |_| ApiError::new(ErrorCode::Unavailable, format_args!("the request's body could not be read within {} s", BODY_WITHIN.as_secs()));
+        let read = tokio::time::timeout(
+            BODY_WITHIN,
+            self.read(body, if is_send { MAX_BODY_BYTES } else { MAX_JSON_BYTES }),
+        );
+        let too_slow = |_| {
+            ApiError::new(
+                ErrorCode::Unavailable,
+                format_args!(
+                    "the request's body could not be read within {} s",
+                    BODY_WITHIN.as_secs()
+                ),
+            )
+        };
         let (body, _budget) = read.await.map_err(too_slow)??;
 
         let shutdown = &self.broker.services.shutdown;
         if shutdown.is_closing() && !is_stop {
-            return Err(ApiError::new(ErrorCode::Stopping, "the daemon is stopping").with_hint("try again"));
+            return Err(
+                ApiError::new(ErrorCode::Stopping, "the daemon is stopping").with_hint("try again")
+            );
         }
-        if head.headers.get(MIN_VERSION_HEADER).is_some_and(|wanted| wanted != VERSION && is_newer(wanted.as_bytes())) {
-            return Err(ApiError::new(ErrorCode::DaemonOutdated, format_args!("the daemon is the older version {VERSION}")).with_hint("run `brokerctl daemon stop`"));
+        if head
+            .headers
+            .get(MIN_VERSION_HEADER)
+            .is_some_and(|wanted| wanted != VERSION && is_newer(wanted.as_bytes()))
+        {
+            return Err(ApiError::new(
+                ErrorCode::DaemonOutdated,
+                format_args!("the daemon is the older version {VERSION}"),
+            )
+            .with_hint("run `brokerctl daemon stop`"));
         }
-        let _in_progress = (!is_stop && head.method != Method::GET).then(|| shutdown.request_in_progress());
+        let _in_progress =
+            (!is_stop && head.method != Method::GET).then(|| shutdown.request_in_progress());
         activity.set(Doing::Waiting);
         head.extensions.insert(caller.clone());
         let Ok(response) = self.router.call(Request::from_parts(head, Body::from(body))).await;
@@ -74,15 +113,30 @@ impl Intake {
     }
 
     /// A body takes all the room that it may need at once, so two cannot each wait for the other's.
-    async fn read(&self, mut body: Incoming, limit: usize) -> Result<(Bytes, Option<SemaphorePermit<'_>>), ApiError> {
-        let too_large = || ApiError::new(ErrorCode::TooLarge, format_args!("the request's body is larger than {} MiB", limit >> 20));
-        let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+    async fn read(
+        &self,
+        mut body: Incoming,
+        limit: usize,
+    ) -> Result<(Bytes, Option<SemaphorePermit<'_>>), ApiError> {
+        let too_large = || {
+            ApiError::new(
+                ErrorCode::TooLarge,
+                format_args!("the request's body is larger than {} MiB", limit >> 20),
+            )
+        };
+        let declared =
+            body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         if declared.is_some_and(|length| length > limit) {
             return Err(too_large());
         }
         let (mut whole, mut room) = (BytesMut::new(), None);
         while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|error| ApiError::new(ErrorCode::BadRequest, format_args!("the request's body cannot be read: {error}")))?;
+            let frame = frame.map_err(|error| {
+                ApiError::new(
+                    ErrorCode::BadRequest,
+                    format_args!("the request's body cannot be read: {error}"),
+                )
+            })?;
             let Ok(data) = frame.into_data() else { continue };
             let length = whole.len() + data.len();
             if length > limit {

@@ -38,7 +38,10 @@ fn routes(context: Context) -> Router {
         .route("/v1/status", get(status::status))
         .route("/v1/events", get(events::events));
     if !context.access.is_owner() {
-        return shared.fallback(not_shared).method_not_allowed_fallback(not_shared).with_state(context);
+        return shared
+            .fallback(not_shared)
+            .method_not_allowed_fallback(not_shared)
+            .with_state(context);
     }
     shared
         .route("/v1/token", post(token::token))
@@ -61,11 +64,16 @@ fn routes(context: Context) -> Router {
 }
 
 async fn no_route() -> Refusal {
-    ApiError::new(ErrorCode::NotFound, "there is no such method and path").with_hint("GET /v1/openapi.json lists them").into()
+    ApiError::new(ErrorCode::NotFound, "there is no such method and path")
+        .with_hint("GET /v1/openapi.json lists them")
+        .into()
 }
 
 async fn not_shared() -> Refusal {
-    ApiError::new(ErrorCode::Forbidden, "a shared socket only sends requests, and hands out no token")
-        .with_hint("use `brokerctl mcp` or `brokerctl request`; do anything else outside the sandbox")
-        .into()
+    ApiError::new(
+        ErrorCode::Forbidden,
+        "a shared socket only sends requests, and hands out no token",
+    )
+    .with_hint("use `brokerctl mcp` or `brokerctl request`; do anything else outside the sandbox")
+    .into()
 }

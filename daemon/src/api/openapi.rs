@@ -24,14 +24,30 @@ struct Description;
 #[utoipa::path(get, path = "/v1/openapi.json", responses((status = OK, body = Object)))]
 pub(super) async fn describe() -> Json<openapi::OpenApi> {
     let error = ContentBuilder::new().schema(Some(Ref::from_schema_name("ErrorBody"))).build();
-    let error = ResponseBuilder::new().description("The broker's own error").content("application/json", error).build();
+    let error = ResponseBuilder::new()
+        .description("The broker's own error")
+        .content("application/json", error)
+        .build();
     let mut description = Description::openapi();
     for (path, item) in &mut description.paths.paths {
-        let methods = [("get", &mut item.get), ("head", &mut item.head), ("post", &mut item.post), ("put", &mut item.put), ("patch", &mut item.patch), ("delete", &mut item.delete), ("options", &mut item.options)];
-        for (method, operation) in methods.into_iter().filter_map(|(method, operation)| Some((method, operation.as_mut()?))) {
+        let methods = [
+            ("get", &mut item.get),
+            ("head", &mut item.head),
+            ("post", &mut item.post),
+            ("put", &mut item.put),
+            ("patch", &mut item.patch),
+            ("delete", &mut item.delete),
+            ("options", &mut item.options),
+        ];
+        for (method, operation) in methods
+            .into_iter()
+            .filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
+        {
             operation.responses.responses.insert("default".into(), error.clone().into());
             // One handler serves every method there, and each operation needs an id of its own.
-            if let Some(id) = operation.operation_id.as_mut().filter(|_| path.starts_with("/v1/send")) {
+            if let Some(id) =
+                operation.operation_id.as_mut().filter(|_| path.starts_with("/v1/send"))
+            {
                 *id = format!("{id}_{method}");
             }
         }

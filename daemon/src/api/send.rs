@@ -23,7 +23,11 @@ use crate::send::Order;
     ),
     responses((status = OK, description = "The server's answer, with whatever status it has")),
 )]
-pub(super) async fn send(State(context): State<Context>, Extension(caller): Extension<Caller>, request: Request) -> Result<Response, Refusal> {
+pub(super) async fn send(
+    State(context): State<Context>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Response, Refusal> {
     relay(context, None, caller, request).await
 }
 
@@ -37,16 +41,34 @@ pub(super) async fn send(State(context): State<Context>, Extension(caller): Exte
     ),
     responses((status = OK, description = "The server's answer, with whatever status it has")),
 )]
-pub(super) async fn send_with(State(context): State<Context>, Segment(name): Segment, Extension(caller): Extension<Caller>, request: Request) -> Result<Response, Refusal> {
+pub(super) async fn send_with(
+    State(context): State<Context>,
+    Segment(name): Segment,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Response, Refusal> {
     relay(context, Some(name), caller, request).await
 }
 
-async fn relay(context: Context, name: Option<String>, caller: Caller, request: Request) -> Result<Response, Refusal> {
+async fn relay(
+    context: Context,
+    name: Option<String>,
+    caller: Caller,
+    request: Request,
+) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();
     if head.uri.query().is_some() {
-        return Err(ApiError::new(ErrorCode::BadRequest, "a query belongs in the Broker-Url header").into());
+        return Err(ApiError::new(
+            ErrorCode::BadRequest,
+            "a query belongs in the Broker-Url header",
+        )
+        .into());
     }
-    let body = body.collect().await.map_err(|error| ApiError::new(ErrorCode::BadRequest, error))?.to_bytes();
+    let body = body
+        .collect()
+        .await
+        .map_err(|error| ApiError::new(ErrorCode::BadRequest, error))?
+        .to_bytes();
     let order = Order { name, method: head.method, headers: head.headers, body };
     Ok(context.broker.sender.send(order, &context.access, &caller).await?)
 }

@@ -1,6 +1,9 @@
 use axum::Json;
 use axum::extract::State;
-use broker_proto::{ApiError, DaemonStatus, ErrorCode, LogEntry, PendingLogin, Resource, Status, Target, VERSION, VaultStatus};
+use broker_proto::{
+    ApiError, DaemonStatus, ErrorCode, LogEntry, PendingLogin, Resource, Status, Target, VERSION,
+    VaultStatus,
+};
 use serde::Deserialize;
 
 use super::Context;
@@ -24,14 +27,25 @@ impl Filter {
 
 /// List grants and pending logins. It asks no server.
 #[utoipa::path(get, path = "/v1/status", params(Filter), responses((status = OK, body = Status)))]
-pub(super) async fn status(State(context): State<Context>, Query(filter): Query<Filter>) -> Answer<Status> {
+pub(super) async fn status(
+    State(context): State<Context>,
+    Query(filter): Query<Filter>,
+) -> Answer<Status> {
     let problem = context.broker.registry.open().await.err();
     let target = filter.target();
-    let status = if context.access.is_owner() { for_owner(&context, target, problem).await } else { for_sandbox(&context, target, problem) };
+    let status = if context.access.is_owner() {
+        for_owner(&context, target, problem).await
+    } else {
+        for_sandbox(&context, target, problem)
+    };
     Ok(Json(status?))
 }
 
-async fn for_owner(Context { broker, .. }: &Context, target: Option<Target>, problem: Option<ApiError>) -> Result<Status, ApiError> {
+async fn for_owner(
+    Context { broker, .. }: &Context,
+    target: Option<Target>,
+    problem: Option<ApiError>,
+) -> Result<Status, ApiError> {
     let (home, registry) = (&broker.services.home, &broker.registry);
     let mut status = Status {
         daemon: DaemonStatus {
@@ -52,20 +66,29 @@ async fn for_owner(Context { broker, .. }: &Context, target: Option<Target>, pro
     };
 
     let wanted = Wanted::parse(&target)?;
-    status.grants = registry.matching(&target)?.iter().map(|grant| grant.status_with_programs()).collect();
+    status.grants =
+        registry.matching(&target)?.iter().map(|grant| grant.status_with_programs()).collect();
     let is_listed = |name: &String| status.grants.iter().any(|grant| grant.name == *name);
     status.logins.retain(|login| is_listed(&login.name) || is_for(login, &wanted));
     status.shares.retain(|share| share.grants.iter().any(is_listed));
     if !registry.is_damaged(&wanted) {
         status.vault.unreadable.clear();
     }
-    if status.grants.is_empty() && status.logins.is_empty() && status.vault.unreadable.is_empty() && status.vault.problem.is_none() {
+    if status.grants.is_empty()
+        && status.logins.is_empty()
+        && status.vault.unreadable.is_empty()
+        && status.vault.problem.is_none()
+    {
         return Err(registry.explain_miss(&wanted, Lookup::Covering, ErrorCode::NotFound));
     }
     Ok(status)
 }
 
-fn for_sandbox(Context { broker, access }: &Context, target: Option<Target>, problem: Option<ApiError>) -> Result<Status, ApiError> {
+fn for_sandbox(
+    Context { broker, access }: &Context,
+    target: Option<Target>,
+    problem: Option<ApiError>,
+) -> Result<Status, ApiError> {
     if let Some(problem) = problem {
         return Err(access.screen(problem, "this socket"));
     }
@@ -74,12 +97,25 @@ fn for_sandbox(Context { broker, access }: &Context, target: Option<Target>, pro
         None => access.grants(&broker.registry),
     };
     let grants = grants.iter().map(|grant| access.screen_status(grant.status())).collect();
-    Ok(Status { daemon: daemon(), vault: VaultStatus::default(), grants, logins: Vec::new(), shares: Vec::new() })
+    Ok(Status {
+        daemon: daemon(),
+        vault: VaultStatus::default(),
+        grants,
+        logins: Vec::new(),
+        shares: Vec::new(),
+    })
 }
 
 /// As much as anyone may know.
 fn daemon() -> DaemonStatus {
-    DaemonStatus { pid: std::process::id(), version: VERSION.into(), home: String::new(), socket: String::new(), service: None, config_problem: None }
+    DaemonStatus {
+        pid: std::process::id(),
+        version: VERSION.into(),
+        home: String::new(),
+        socket: String::new(),
+        service: None,
+        config_problem: None,
+    }
 }
 
 fn is_for(login: &PendingLogin, wanted: &Wanted) -> bool {
@@ -98,20 +134,31 @@ pub(super) struct Limit {
 
 /// Read the audit log, oldest line first.
 #[utoipa::path(get, path = "/v1/log", params(Filter, Limit), responses((status = OK, body = Vec<LogEntry>)))]
-pub(super) async fn log(State(Context { broker, .. }): State<Context>, Query(filter): Query<Filter>, Query(limit): Query<Limit>) -> Answer<Vec<LogEntry>> {
+pub(super) async fn log(
+    State(Context { broker, .. }): State<Context>,
+    Query(filter): Query<Filter>,
+    Query(limit): Query<Limit>,
+) -> Answer<Vec<LogEntry>> {
     let target = filter.target();
     let wanted = target.as_ref().map(Wanted::parse).transpose()?;
     // The log has no accounts, so with one a URL stands for its grant's name.
     let name = match (&wanted, target.and_then(|target| target.account)) {
         (Some(Wanted::Name { name, .. }), _) => Some(name.clone()),
-        (Some(wanted), Some(_)) => broker.registry.find(wanted, Lookup::Exact).map(|grant| grant.terms().name.clone()),
+        (Some(wanted), Some(_)) => {
+            broker.registry.find(wanted, Lookup::Exact).map(|grant| grant.terms().name.clone())
+        }
         _ => None,
     };
     let is_wanted = move |entry: &LogEntry| match &wanted {
         _ if name.is_some() => entry.name == name,
-        Some(Wanted::Url { url, .. }) => entry.resource.as_deref() == Resource::from(url).as_str().split('?').next(),
+        Some(Wanted::Url { url, .. }) => {
+            entry.resource.as_deref() == Resource::from(url).as_str().split('?').next()
+        }
         _ => true,
     };
     let path = broker.services.home.log();
-    Ok(Json(crate::blocking(move || crate::logfile::read(&path, limit.limit.unwrap_or(100), is_wanted)).await))
+    Ok(Json(
+        crate::blocking(move || crate::logfile::read(&path, limit.limit.unwrap_or(100), is_wanted))
+            .await,
+    ))
 }

@@ -17,10 +17,20 @@ const LONGEST_WAIT_SECS: u64 = 300;
 
 /// Get a live access token.
 #[utoipa::path(post, path = "/v1/token", request_body = TokenRequest, responses((status = OK, body = Token)))]
-pub(super) async fn token(State(Context { broker, .. }): State<Context>, Extension(caller): Extension<Caller>, Body(request): Body<TokenRequest>) -> Answer<Token> {
+pub(super) async fn token(
+    State(Context { broker, .. }): State<Context>,
+    Extension(caller): Extension<Caller>,
+    Body(request): Body<TokenRequest>,
+) -> Answer<Token> {
     let wait = match request.timeout.unwrap_or(USUAL_WAIT_SECS) {
         seconds @ 1..=LONGEST_WAIT_SECS => Duration::from_secs(seconds),
-        _ => return Err(ApiError::new(ErrorCode::BadRequest, format_args!("the timeout is from 1 to {LONGEST_WAIT_SECS} s")).into()),
+        _ => {
+            return Err(ApiError::new(
+                ErrorCode::BadRequest,
+                format_args!("the timeout is from 1 to {LONGEST_WAIT_SECS} s"),
+            )
+            .into());
+        }
     };
     let ask = Ask {
         kind: None,
@@ -28,14 +38,22 @@ pub(super) async fn token(State(Context { broker, .. }): State<Context>, Extensi
         min_ttl: Duration::from_secs(request.min_ttl.unwrap_or(0)),
         rejected: request.rejected.map(|token| fingerprint(bare(token.expose()))),
     };
-    let grant = broker.registry.require(&Target { target: request.target, account: request.account }, Lookup::Covering).await?;
+    let grant = broker
+        .registry
+        .require(&Target { target: request.target, account: request.account }, Lookup::Covering)
+        .await?;
     let served = match request.verify {
         true => broker.sender.verified_token(&grant, &ask, &caller, wait).await?,
         false => grant.token(&ask, &caller, wait).await?,
     };
     if served.token.is_bound {
-        let message = format!("the tokens of {} are bound to a key in the vault (DPoP), so one is of no use alone", served.terms.name);
-        return Err(ApiError::new(ErrorCode::Forbidden, message).with_hint("use `brokerctl request` or `brokerctl mcp`, which sign each request").into());
+        let message = format!(
+            "the tokens of {} are bound to a key in the vault (DPoP), so one is of no use alone",
+            served.terms.name
+        );
+        return Err(ApiError::new(ErrorCode::Forbidden, message)
+            .with_hint("use `brokerctl request` or `brokerctl mcp`, which sign each request")
+            .into());
     }
     Ok(Json(Token {
         access_token: served.token.value.clone(),
@@ -48,12 +66,21 @@ pub(super) async fn token(State(Context { broker, .. }): State<Context>, Extensi
 
 /// Check that a lease still holds. It never refreshes, and never picks another account.
 #[utoipa::path(post, path = "/v1/leases/check", request_body = LeaseCheck, responses((status = OK, body = Done)))]
-pub(super) async fn check_lease(State(Context { broker, .. }): State<Context>, Body(check): Body<LeaseCheck>) -> Answer<Done> {
+pub(super) async fn check_lease(
+    State(Context { broker, .. }): State<Context>,
+    Body(check): Body<LeaseCheck>,
+) -> Answer<Done> {
     let [id, generation, token] = check.lease.trim().split('.').collect::<Vec<_>>()[..] else {
-        return Err(ApiError::new(ErrorCode::BadRequest, "that is not a lease from POST /v1/token").into());
+        return Err(ApiError::new(
+            ErrorCode::BadRequest,
+            "that is not a lease from POST /v1/token",
+        )
+        .into());
     };
     broker.registry.open().await?;
-    let grant = broker.registry.by_id(id).ok_or_else(|| ApiError::new(ErrorCode::LeaseEnded, "the lease has ended: its login is gone"))?;
+    let grant = broker.registry.by_id(id).ok_or_else(|| {
+        ApiError::new(ErrorCode::LeaseEnded, "the lease has ended: its login is gone")
+    })?;
     grant.check_lease(generation, token, check.answered)?;
     DONE
 }
@@ -61,5 +88,8 @@ pub(super) async fn check_lease(State(Context { broker, .. }): State<Context>, B
 /// The token in what a caller reports, which may be the whole header's value.
 fn bare(reported: &str) -> &str {
     let reported = reported.trim();
-    reported.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or(reported, |(_, token)| token.trim())
+    reported
+        .split_once(' ')
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map_or(reported, |(_, token)| token.trim())
 }

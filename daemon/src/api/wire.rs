@@ -23,7 +23,8 @@ impl From<ApiError> for Refusal {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         tracing::debug!(code = ?self.0.code, "a request was refused");
-        let status = StatusCode::from_u16(self.0.code.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let status =
+            StatusCode::from_u16(self.0.code.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         (status, [(send::ERROR, "1")], axum::Json(ErrorBody { error: self.0 })).into_response()
     }
 }
@@ -64,10 +65,17 @@ impl<S: Send + Sync> FromRequestParts<S> for Segment {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
-        axum::extract::Path::from_request_parts(parts, state).await.map(|path| Self(path.0)).map_err(bad)
+        axum::extract::Path::from_request_parts(parts, state)
+            .await
+            .map(|path| Self(path.0))
+            .map_err(bad)
     }
 }
 
 fn bad(cause: impl ToString) -> Refusal {
-    ApiError::new(ErrorCode::BadRequest, format_args!("the request cannot be read: {}", excerpt(&cause.to_string()))).into()
+    ApiError::new(
+        ErrorCode::BadRequest,
+        format_args!("the request cannot be read: {}", excerpt(&cause.to_string())),
+    )
+    .into()
 }

@@ -40,11 +40,22 @@ impl Held {
 
     fn new(value: Secret, is_bound: bool, lifetime: Option<Duration>, from: Moment) -> Self {
         let end = lifetime.map(|lifetime| from.after(lifetime));
-        Self { fingerprint: fingerprint(value.expose()), value, is_bound, received: from.uptime, lifetime, end }
+        Self {
+            fingerprint: fingerprint(value.expose()),
+            value,
+            is_bound,
+            received: from.uptime,
+            lifetime,
+            end,
+        }
     }
 
     pub(super) fn to_lasting(&self) -> LastingToken {
-        LastingToken { value: self.value.clone(), expires_at: self.end.map(Moment::timestamp), is_bound: self.is_bound }
+        LastingToken {
+            value: self.value.clone(),
+            expires_at: self.end.map(Moment::timestamp),
+            is_bound: self.is_bound,
+        }
     }
 
     /// By the wall clock as it reads now, even if it has stepped back since.
@@ -57,6 +68,7 @@ impl Held {
     }
 
     pub(super) fn is_due(&self, now: Moment) -> bool {
-        self.lifetime.is_some_and(|lifetime| !self.outlasts((lifetime / 4).min(LONGEST_MARGIN), now))
+        self.lifetime
+            .is_some_and(|lifetime| !self.outlasts((lifetime / 4).min(LONGEST_MARGIN), now))
     }
 }

@@ -27,7 +27,10 @@ pub(crate) struct Live {
 }
 
 impl Live {
-    async fn on_disk(&self, action: impl FnOnce(&Slot) -> io::Result<()> + Send + 'static) -> io::Result<()> {
+    async fn on_disk(
+        &self,
+        action: impl FnOnce(&Slot) -> io::Result<()> + Send + 'static,
+    ) -> io::Result<()> {
         self.services.check_ownership()?;
         let slot = self.slot.clone();
         crate::blocking(move || action(&slot)).await
@@ -85,7 +88,14 @@ impl World for Live {
             (Some(token), _) => server.refresh(token, &terms.asked_scopes).await,
             (None, Some(registry)) => {
                 let flow = terms.options.flow.clone().unwrap_or_default();
-                super::unattended::obtain(&registry, &server, &flow, &terms.asked_scopes, &terms.name).await
+                super::unattended::obtain(
+                    &registry,
+                    &server,
+                    &flow,
+                    &terms.asked_scopes,
+                    &terms.name,
+                )
+                .await
             }
             (None, None) => Failure::not_spent("the daemon is stopping").into(),
         }
@@ -95,7 +105,13 @@ impl World for Live {
         terms.authority.reached_by(&self.services.net).revoke(&token, hint).await
     }
 
-    fn audit(&self, outcome: Outcome, terms: &Terms, caller: Option<&Caller>, detail: Option<&str>) {
+    fn audit(
+        &self,
+        outcome: Outcome,
+        terms: &Terms,
+        caller: Option<&Caller>,
+        detail: Option<&str>,
+    ) {
         Line { grant: Some((&terms.name, &terms.resource)), caller, detail }.write(outcome);
     }
 

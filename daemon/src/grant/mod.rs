@@ -70,7 +70,13 @@ pub(crate) struct LoggedOut {
 
 impl<W: World> Grant<W> {
     /// A grant from the vault. It finishes what the last daemon left open.
-    fn restore(id: String, world: W, record: Record, has_intent: bool, is_unsaved: bool) -> Arc<Self> {
+    fn restore(
+        id: String,
+        world: W,
+        record: Record,
+        has_intent: bool,
+        is_unsaved: bool,
+    ) -> Arc<Self> {
         let machine = Machine::restored(record, has_intent, is_unsaved, world.now());
         let grant = Self::new(id, world, machine);
         grant.plan_resend();
@@ -81,7 +87,8 @@ impl<W: World> Grant<W> {
     }
 
     async fn create(id: String, world: W, login: NewLogin) -> io::Result<Arc<Self>> {
-        let machine = Machine::logged_in(login.terms, world.new_generation(), login.tokens, login.sent);
+        let machine =
+            Machine::logged_in(login.terms, world.new_generation(), login.tokens, login.sent);
         world.write(machine.record()).await?;
         Ok(Self::new(id, world, machine))
     }
@@ -100,20 +107,28 @@ impl<W: World> Grant<W> {
     }
 
     /// A token that meets `ask`. Giving up, or dropping this future, does not stop a refresh.
-    pub(crate) async fn token(self: &Arc<Self>, ask: &Ask, caller: &Caller, wait: Duration) -> Result<Served, ApiError> {
+    pub(crate) async fn token(
+        self: &Arc<Self>,
+        ask: &Ask,
+        caller: &Caller,
+        wait: Duration,
+    ) -> Result<Served, ApiError> {
         self.usage.lock().count(caller, self.world.now().timestamp());
         self.want(&ask.scopes);
         let (mut patience, deadline) = (Patience::Fresh, Instant::now() + wait);
         loop {
             let changed = self.changed.notified();
-            let step = self.decide(Some(caller), |machine| machine.ask(ask, patience, self.world.may_fly(), self.world.now()));
+            let step = self.decide(Some(caller), |machine| {
+                machine.ask(ask, patience, self.world.may_fly(), self.world.now())
+            });
             match step {
                 Step::Serve(served) => return Ok(served),
                 Step::Fail(error) => return Err(error),
                 Step::Fly => self.take_off(Some(caller.clone())),
                 Step::Wait => {}
             }
-            patience = timeout_at(deadline, changed).await.map_or(Patience::Spent, |()| Patience::Waited);
+            patience =
+                timeout_at(deadline, changed).await.map_or(Patience::Spent, |()| Patience::Waited);
         }
     }
 
@@ -133,14 +148,20 @@ impl<W: World> Grant<W> {
         self.machine.lock().check_scopes(scopes)
     }
 
-    pub(crate) fn check_lease(&self, generation: &str, fingerprint: &str, answered: bool) -> Result<(), ApiError> {
+    pub(crate) fn check_lease(
+        &self,
+        generation: &str,
+        fingerprint: &str,
+        answered: bool,
+    ) -> Result<(), ApiError> {
         self.machine.lock().check_lease(generation, fingerprint, answered, self.world.now())
     }
 
     /// The old login serves and rotates until the new one is on disk. If the write fails, it stays.
     async fn replace(&self, login: NewLogin) -> io::Result<()> {
         let _disk = self.disk.lock().await;
-        let machine = Machine::logged_in(login.terms, self.world.new_generation(), login.tokens, login.sent);
+        let machine =
+            Machine::logged_in(login.terms, self.world.new_generation(), login.tokens, login.sent);
         self.world.write(machine.record()).await?;
         *self.machine.lock() = machine;
         self.changed.notify_waiters();
@@ -154,7 +175,8 @@ impl<W: World> Grant<W> {
         let token = self.machine.lock().log_out(self.world.new_generation());
         std::mem::take(&mut *self.until_logout.lock()).cancel();
         self.changed.notify_waiters();
-        let written = if forget { self.world.erase().await } else { self.save(&is_forgotten).await };
+        let written =
+            if forget { self.world.erase().await } else { self.save(&is_forgotten).await };
         let erased = match written {
             // A full disk still lets the file go. The retried write brings back the name and options.
             Err(_) if !forget => self.world.erase().await,
@@ -169,16 +191,27 @@ impl<W: World> Grant<W> {
     }
 
     /// `None` when there was no token to revoke.
-    pub(crate) async fn revoke(&self, logout: &mut LoggedOut, caller: &Caller) -> Option<Result<Revocation, Failure>> {
+    pub(crate) async fn revoke(
+        &self,
+        logout: &mut LoggedOut,
+        caller: &Caller,
+    ) -> Option<Result<Revocation, Failure>> {
         Some(self.revoke_token(&logout.terms, logout.token.take()?, Some(caller)).await)
     }
 
-    async fn revoke_token(&self, terms: &Terms, token: Revocable, caller: Option<&Caller>) -> Result<Revocation, Failure> {
+    async fn revoke_token(
+        &self,
+        terms: &Terms,
+        token: Revocable,
+        caller: Option<&Caller>,
+    ) -> Result<Revocation, Failure> {
         let result = self.world.revoke(terms, token).await;
         match &result {
             Ok(Revocation::Done) => self.world.audit(Outcome::Revoked, terms, caller, None),
             Ok(Revocation::NotOffered) => {}
-            Err(failure) => self.world.audit(Outcome::RevocationFailed, terms, caller, Some(&failure.summary)),
+            Err(failure) => {
+                self.world.audit(Outcome::RevocationFailed, terms, caller, Some(&failure.summary))
+            }
         }
         result
     }
@@ -195,7 +228,10 @@ impl<W: World> Grant<W> {
     /// What the next login builds on: the record, and the scopes that callers want.
     pub(crate) fn history(&self) -> (Record, Vec<String>) {
         let machine = self.machine.lock();
-        (Record { refresh_token: None, lasting_token: None, ..machine.record().clone() }, machine.wanted_scopes().to_vec())
+        (
+            Record { refresh_token: None, lasting_token: None, ..machine.record().clone() },
+            machine.wanted_scopes().to_vec(),
+        )
     }
 
     pub(crate) fn status(&self) -> GrantStatus {
@@ -211,7 +247,11 @@ impl<W: World> Grant<W> {
     }
 
     /// Runs a decision that may find that a login which cannot be renewed is over.
-    fn decide<T>(self: &Arc<Self>, caller: Option<&Caller>, decision: impl FnOnce(&mut Machine) -> T) -> T {
+    fn decide<T>(
+        self: &Arc<Self>,
+        caller: Option<&Caller>,
+        decision: impl FnOnce(&mut Machine) -> T,
+    ) -> T {
         let mut machine = self.machine.lock();
         let was_standing = machine.record().ended.is_none();
         let result = decision(&mut machine);
@@ -221,7 +261,9 @@ impl<W: World> Grant<W> {
             self.world.audit(Outcome::LoginEnded, &self.terms(), caller, Some(ending.reason()));
             self.announce(true);
             let grant = self.clone();
-            self.world.spawn(Task::Essential, async move { drop(grant.save(&*grant.disk.lock().await).await) });
+            self.world.spawn(Task::Essential, async move {
+                drop(grant.save(&*grant.disk.lock().await).await)
+            });
         }
         result
     }

@@ -27,7 +27,8 @@ pub(crate) fn derive_name(url: &Url, account: &str, is_taken: impl Fn(&str) -> b
         }
         _ => host,
     };
-    let wish = if account == DEFAULT_ACCOUNT { label.to_owned() } else { format!("{label}-{account}") };
+    let wish =
+        if account == DEFAULT_ACCOUNT { label.to_owned() } else { format!("{label}-{account}") };
     let words = wish.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let mut base = words.collect::<Vec<_>>().join("-");
     base.truncate(MAX_BYTES - 8);
@@ -47,11 +48,17 @@ pub(crate) fn derive_name(url: &Url, account: &str, is_taken: impl Fn(&str) -> b
 fn normalize(text: &str, what: &str, marks: &str) -> Result<String, ApiError> {
     let text = text.trim().to_ascii_lowercase();
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c));
-    if is_plain && text.len() <= MAX_BYTES && text.starts_with(|c: char| c.is_ascii_alphanumeric()) {
+    if is_plain && text.len() <= MAX_BYTES && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+    {
         return Ok(text);
     }
-    Err(ApiError::new(ErrorCode::BadRequest, format_args!("`{}` is not a valid {what}", excerpt(&text)))
-        .with_hint(format_args!("use up to {MAX_BYTES} ASCII letters, digits and `{marks}`, starting with a letter or digit")))
+    Err(ApiError::new(
+        ErrorCode::BadRequest,
+        format_args!("`{}` is not a valid {what}", excerpt(&text)),
+    )
+    .with_hint(format_args!(
+        "use up to {MAX_BYTES} ASCII letters, digits and `{marks}`, starting with a letter or digit"
+    )))
 }
 
 #[cfg(test)]

@@ -25,10 +25,18 @@ pub(super) struct Backoff {
 
 impl Backoff {
     /// `jitter` is in `0.0..=1.0`, and places the wait between half of its step and all of it.
-    pub(super) fn after(previous: Option<&Self>, error: ApiError, retry_after: Option<Duration>, now: Duration, jitter: f64) -> Self {
+    pub(super) fn after(
+        previous: Option<&Self>,
+        error: ApiError,
+        retry_after: Option<Duration>,
+        now: Duration,
+        jitter: f64,
+    ) -> Self {
         let earlier = previous.map_or(0, |previous| previous.failures);
         let step = FIRST_STEP.saturating_mul(2u32.saturating_pow(earlier)).min(LONGEST_STEP);
-        let wait = step.mul_f64(0.5 + jitter / 2.0).max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER));
+        let wait = step
+            .mul_f64(0.5 + jitter / 2.0)
+            .max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER));
         Self { failures: earlier.saturating_add(1), until: now + wait, error }
     }
 
@@ -58,8 +66,13 @@ mod tests {
 
     fn waits(jitter: f64, retry_after: Option<Duration>) -> Vec<f64> {
         let error = ApiError::new(ErrorCode::Unavailable, "down");
-        let next = |previous: Option<&Backoff>| Some(Backoff::after(previous, error.clone(), retry_after, Duration::ZERO, jitter));
-        std::iter::successors(next(None), |previous| next(Some(previous))).take(8).map(|step| step.until.as_secs_f64()).collect()
+        let next = |previous: Option<&Backoff>| {
+            Some(Backoff::after(previous, error.clone(), retry_after, Duration::ZERO, jitter))
+        };
+        std::iter::successors(next(None), |previous| next(Some(previous)))
+            .take(8)
+            .map(|step| step.until.as_secs_f64())
+            .collect()
     }
 
     #[test]

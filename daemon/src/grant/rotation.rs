@@ -33,7 +33,8 @@ impl<W: World> Grant<W> {
     pub(super) fn take_off(self: &Arc<Self>, caller: Option<Caller>) {
         let generation = self.machine.lock().record().generation.clone();
         let grant = self.clone();
-        self.world.spawn(Task::Essential, async move { grant.fly(&generation, caller.as_ref()).await });
+        self.world
+            .spawn(Task::Essential, async move { grant.fly(&generation, caller.as_ref()).await });
     }
 
     async fn fly(self: &Arc<Self>, generation: &str, caller: Option<&Caller>) {
@@ -43,9 +44,17 @@ impl<W: World> Grant<W> {
         let sent = self.world.now();
         let reply = match cleared {
             Ok(cleared) => self.world.renew(&cleared).await,
-            Err(error) => Failure::not_spent(format!("the vault cannot be written, so the refresh token was not spent: {error}")).into(),
+            Err(error) => Failure::not_spent(format!(
+                "the vault cannot be written, so the refresh token was not spent: {error}"
+            ))
+            .into(),
         };
-        self.world.audit(outcome(&reply), &terms, caller, reply.failure.as_ref().map(|failure| failure.summary.as_str()));
+        self.world.audit(
+            outcome(&reply),
+            &terms,
+            caller,
+            reply.failure.as_ref().map(|failure| failure.summary.as_str()),
+        );
 
         let is_forgotten = self.disk.lock().await;
         let was_standing = self.machine.lock().record().ended.is_none();
@@ -102,7 +111,12 @@ impl<W: World> Grant<W> {
             match &result {
                 Ok(()) => self.world.audit(Outcome::WriteRecovered, &record.terms, None, None),
                 Err(error) => {
-                    self.world.audit(Outcome::WriteFailed, &record.terms, None, Some(&error.to_string()));
+                    self.world.audit(
+                        Outcome::WriteFailed,
+                        &record.terms,
+                        None,
+                        Some(&error.to_string()),
+                    );
                     self.keep_trying_to_save();
                 }
             }

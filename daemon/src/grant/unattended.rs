@@ -14,16 +14,27 @@ const MAX_JWT_BYTES: u64 = 256 * 1024;
 const IDP_WAIT: Duration = Duration::from_secs(30);
 
 /// `name` is the grant that the tokens are for.
-pub(crate) async fn obtain(registry: &std::sync::Arc<Registry>, server: &Server<'_>, flow: &Flow, scopes: &[String], name: &str) -> Reply {
+pub(crate) async fn obtain(
+    registry: &std::sync::Arc<Registry>,
+    server: &Server<'_>,
+    flow: &Flow,
+    scopes: &[String],
+    name: &str,
+) -> Reply {
     let (assertion, assertion_scopes) = match flow {
         Flow::ClientCredentials => return server.client_credentials(scopes).await,
         Flow::Assertion { file } => (read_jwt(file).await, scopes),
         // An identity assertion carries its scopes inside.
-        Flow::Idp { grant } => (from_idp_grant(registry, server, grant, scopes, name).await, &[][..]),
-        Flow::IdpToken { token_endpoint, client_id, id_token_file } => {
-            (from_idp_token(server, token_endpoint, client_id, id_token_file, scopes).await, &[][..])
+        Flow::Idp { grant } => {
+            (from_idp_grant(registry, server, grant, scopes, name).await, &[][..])
         }
-        Flow::Browser | Flow::Device => (Err(Failure::not_spent("this login needs a person")), scopes),
+        Flow::IdpToken { token_endpoint, client_id, id_token_file } => (
+            from_idp_token(server, token_endpoint, client_id, id_token_file, scopes).await,
+            &[][..],
+        ),
+        Flow::Browser | Flow::Device => {
+            (Err(Failure::not_spent("this login needs a person")), scopes)
+        }
     };
     match assertion {
         Ok(assertion) => server.jwt_bearer(&assertion, assertion_scopes).await,
@@ -33,26 +44,57 @@ pub(crate) async fn obtain(registry: &std::sync::Arc<Registry>, server: &Server<
 
 /// The ID token comes through the other grant's own `token`, so that grant's mutex still
 /// serializes its rotation, however many depend on it.
-async fn from_idp_grant(registry: &std::sync::Arc<Registry>, server: &Server<'_>, idp: &str, scopes: &[String], name: &str) -> Result<Secret, Failure> {
-    let blocked = |error: ApiError| Failure::new(FailureKind::Blocked(error), "the identity provider's grant gave no ID token");
+async fn from_idp_grant(
+    registry: &std::sync::Arc<Registry>,
+    server: &Server<'_>,
+    idp: &str,
+    scopes: &[String],
+    name: &str,
+) -> Result<Secret, Failure> {
+    let blocked = |error: ApiError| {
+        Failure::new(
+            FailureKind::Blocked(error.into()),
+            "the identity provider's grant gave no ID token",
+        )
+    };
     let grant = registry.require(&Target::from(idp), Lookup::Exact).await.map_err(blocked)?;
     if !grant.terms().has_user() {
-        return Err(blocked(ApiError::new(ErrorCode::BadRequest, format_args!("{idp} has no user, so it cannot vouch for one"))));
+        return Err(blocked(ApiError::new(
+            ErrorCode::BadRequest,
+            format_args!("{idp} has no user, so it cannot vouch for one"),
+        )));
     }
     let ask = Ask { kind: Some(Kind::Identity), ..Ask::default() };
     let caller = Caller { pid: None, program: format!("the grant {name}").into() };
     let served = grant.token(&ask, &caller, IDP_WAIT).await.map_err(blocked)?;
-    served.terms.authority.reached_by(server.net).identity_assertion(&served.token.value, server.authority, scopes).await
+    served
+        .terms
+        .authority
+        .reached_by(server.net)
+        .identity_assertion(&served.token.value, server.authority, scopes)
+        .await
 }
 
-async fn from_idp_token(server: &Server<'_>, endpoint: &str, client_id: &str, file: &str, scopes: &[String]) -> Result<Secret, Failure> {
-    let endpoint = parse_web_url(endpoint).map_err(|error| Failure::not_spent(format!("--idp-token-endpoint cannot be used: {error}")))?;
+async fn from_idp_token(
+    server: &Server<'_>,
+    endpoint: &str,
+    client_id: &str,
+    file: &str,
+    scopes: &[String],
+) -> Result<Secret, Failure> {
+    let endpoint = parse_web_url(endpoint).map_err(|error| {
+        Failure::not_spent(format!("--idp-token-endpoint cannot be used: {error}"))
+    })?;
     let idp = Authority::of_public_client(endpoint, client_id, server.authority.route.clone());
-    idp.reached_by(server.net).identity_assertion(&read_jwt(file).await?, server.authority, scopes).await
+    idp.reached_by(server.net)
+        .identity_assertion(&read_jwt(file).await?, server.authority, scopes)
+        .await
 }
 
 async fn read_jwt(path: &str) -> Result<Secret, Failure> {
-    let unusable = |cause: &dyn std::fmt::Display| Failure::not_spent(format!("{path} cannot be used: {cause}"));
+    let unusable = |cause: &dyn std::fmt::Display| {
+        Failure::not_spent(format!("{path} cannot be used: {cause}"))
+    };
     let file = path.to_owned();
     let text = crate::blocking(move || {
         let mut text = Zeroizing::new(String::new());
@@ -61,6 +103,12 @@ async fn read_jwt(path: &str) -> Result<Secret, Failure> {
     let text = text.await.map_err(|error| unusable(&error))?;
     let jwt = text.trim_start_matches('\u{feff}').trim();
     // Checked so that a wrong path does not send some other secret file to the server.
-    let is_jwt = jwt.starts_with("ey") && jwt.split('.').count() >= 3 && jwt.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.=".contains(&byte));
-    if is_jwt && (text.len() as u64) < MAX_JWT_BYTES { Ok(jwt.into()) } else { Err(unusable(&"it does not hold one JWT")) }
+    let is_jwt = jwt.starts_with("ey")
+        && jwt.split('.').count() >= 3
+        && jwt.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.=".contains(&byte));
+    if is_jwt && (text.len() as u64) < MAX_JWT_BYTES {
+        Ok(jwt.into())
+    } else {
+        Err(unusable(&"it does not hold one JWT"))
+    }
 }

@@ -28,7 +28,11 @@ pub(crate) trait World: Send + Sync + 'static {
     fn erase(&self) -> impl Future<Output = io::Result<()>> + Send;
 
     fn renew(&self, cleared: &Cleared) -> impl Future<Output = Reply> + Send;
-    fn revoke(&self, terms: &Terms, token: Revocable) -> impl Future<Output = Result<Revocation, Failure>> + Send;
+    fn revoke(
+        &self,
+        terms: &Terms,
+        token: Revocable,
+    ) -> impl Future<Output = Result<Revocation, Failure>> + Send;
 
     fn audit(&self, outcome: Outcome, terms: &Terms, caller: Option<&Caller>, detail: Option<&str>);
     /// `needs_person` marks the change by which a login became necessary, other than a logout.

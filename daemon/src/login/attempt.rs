@@ -40,14 +40,36 @@ struct Progress {
 
 impl Attempt {
     pub(super) fn new(subject: Subject) -> Arc<Self> {
-        Arc::new(Self { id: random_id(), subject, progress: watch::Sender::default(), expected: Mutex::default() })
+        Arc::new(Self {
+            id: random_id(),
+            subject,
+            progress: watch::Sender::default(),
+            expected: Mutex::default(),
+        })
     }
 
     /// Publishes what the person has to do, and how long they have.
-    pub(super) fn show(&self, step: LoginStep, scopes: Vec<String>, notes: Vec<String>, time: Duration) {
-        let (Subject { name, url, account, .. }, end) = (self.subject.clone(), Moment::now().after(time));
+    pub(super) fn show(
+        &self,
+        step: LoginStep,
+        scopes: Vec<String>,
+        notes: Vec<String>,
+        time: Duration,
+    ) {
+        let (Subject { name, url, account, .. }, end) =
+            (self.subject.clone(), Moment::now().after(time));
         let resource = Resource::from(&url).to_string();
-        let login = PendingLogin { id: self.id.clone(), name, resource, account, step: Some(step), scopes, expires_at: end.timestamp(), expires_in: time.as_secs(), notes };
+        let login = PendingLogin {
+            id: self.id.clone(),
+            name,
+            resource,
+            account,
+            step: Some(step),
+            scopes,
+            expires_at: end.timestamp(),
+            expires_in: time.as_secs(),
+            notes,
+        };
         self.progress.send_modify(|progress| progress.shown = Some((login, end)));
     }
 
@@ -65,7 +87,8 @@ impl Attempt {
                 return Ok(login);
             }
             let error = attempt.ended().await.err();
-            attempt = attempt.successor().ok_or(error.unwrap_or_else(|| cancelled("it has ended")))?;
+            attempt =
+                attempt.successor().ok_or(error.unwrap_or_else(|| cancelled("it has ended")))?;
         }
     }
 
@@ -106,7 +129,10 @@ impl Attempt {
     pub(super) async fn stopped(&self) -> ApiError {
         self.until(|progress| progress.stop.is_some()).await;
         let reason = self.progress.borrow().stop.unwrap_or_default();
-        cancelled(reason).with_hint(format_args!("run `brokerctl login {}` to try again", self.subject.as_target()))
+        cancelled(reason).with_hint(format_args!(
+            "run `brokerctl login {}` to try again",
+            self.subject.as_target()
+        ))
     }
 
     pub(super) fn finish(&self, result: Result<LoginOutcome, ApiError>) {
@@ -130,7 +156,10 @@ impl Attempt {
 
     fn shown(&self) -> Option<PendingLogin> {
         let (login, end) = self.progress.borrow().shown.clone()?;
-        Some(PendingLogin { expires_in: Moment::now().until(end).as_secs_f64().round() as u64, ..login })
+        Some(PendingLogin {
+            expires_in: Moment::now().until(end).as_secs_f64().round() as u64,
+            ..login
+        })
     }
 
     fn successor(&self) -> Option<Arc<Self>> {

@@ -5,7 +5,9 @@ use std::time::Duration;
 use broker_proto::LoginStep;
 use http::Method;
 use oauth2::basic::BasicClient;
-use oauth2::{AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope};
+use oauth2::{
+    AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope,
+};
 use url::Url;
 
 use super::callback::{Callback, USUAL_URI};
@@ -30,7 +32,9 @@ pub(super) async fn obtain(run: &Run, plan: &mut Plan) -> Result<Obtained, Obsta
     let request = Request::new(plan, &redirect_uri)?;
     let paste = !callback.is_listening();
     if plan.registration.is_none() && !paste {
-        plan.notes.push(format!("The client must have the redirect URI {redirect_uri}; --redirect-uri names another."));
+        plan.notes.push(format!(
+            "The client must have the redirect URI {redirect_uri}; --redirect-uri names another."
+        ));
     }
 
     let redirect = run.attempt.expect_redirect(request.state.secret());
@@ -45,7 +49,11 @@ pub(super) async fn obtain(run: &Run, plan: &mut Plan) -> Result<Obtained, Obsta
 
     let code = redirect.into_code(&plan.server)?;
     let sent = Moment::now();
-    let reply = plan.authority.reached_by(run.net()).exchange_code(&code, request.verifier.secret(), &redirect_uri).await;
+    let reply = plan
+        .authority
+        .reached_by(run.net())
+        .exchange_code(&code, request.verifier.secret(), &redirect_uri)
+        .await;
     run.accept("the code exchange", reply, sent)
 }
 
@@ -68,7 +76,12 @@ async fn prepare_client(run: &Run, plan: &mut Plan) -> Result<Callback, Obstacle
         }
     }
     run.register(plan, Some(&callback.uri)).await?;
-    if let Some(respelled) = plan.registration.as_ref().and_then(|new| new.redirect_uri.as_ref()).filter(|uri| **uri != callback.uri) {
+    if let Some(respelled) = plan
+        .registration
+        .as_ref()
+        .and_then(|new| new.redirect_uri.as_ref())
+        .filter(|uri| **uri != callback.uri)
+    {
         drop(callback);
         callback = listen(respelled, false).await?;
     }
@@ -77,7 +90,12 @@ async fn prepare_client(run: &Run, plan: &mut Plan) -> Result<Callback, Obstacle
 
 /// A server shows its refusal of a client to the browser alone, and never calls back. So where
 /// there is a doubt, the authorization URL is fetched once before a person is sent there.
-async fn still_serves(run: &Run, plan: &Plan, known: &Registration, uri: &str) -> Result<bool, Obstacle> {
+async fn still_serves(
+    run: &Run,
+    plan: &Plan,
+    known: &Registration,
+    uri: &str,
+) -> Result<bool, Obstacle> {
     let registered = known.redirect_uri.as_deref().unwrap_or_default();
     if without_port(registered) != without_port(uri) {
         return Ok(false);
@@ -87,13 +105,17 @@ async fn still_serves(run: &Run, plan: &Plan, known: &Registration, uri: &str) -
     }
     let url = Request::new(plan, uri)?.url;
     let probe = reqwest::Request::new(Method::GET, url.clone());
-    let Ok(response) = run.net().open_within(&plan.authority.route, Connection::Pooled, probe, PROBE_WAIT).await else {
+    let Ok(response) =
+        run.net().open_within(&plan.authority.route, Connection::Pooled, probe, PROBE_WAIT).await
+    else {
         return Ok(true);
     };
     let target = redirect_target(&url, response.status(), response.headers());
-    let has_error = target.is_some_and(|target| match Redirect::from_query(target.query().unwrap_or_default()) {
-        Some(redirect) => redirect.error().is_some_and(is_about_client),
-        None => target.query_pairs().any(|(name, _)| name == "error"),
+    let has_error = target.is_some_and(|target| {
+        match Redirect::from_query(target.query().unwrap_or_default()) {
+            Some(redirect) => redirect.error().is_some_and(is_about_client),
+            None => target.query_pairs().any(|(name, _)| name == "error"),
+        }
     });
     Ok(!has_error && !matches!(response.status().as_u16(), 400..=404 | 422))
 }
@@ -110,7 +132,11 @@ fn without_port(uri: &str) -> Option<Url> {
 
 async fn listen(uri: &str, may_move: bool) -> Result<Callback, Obstacle> {
     Callback::open(uri, may_move).await.map_err(|error| {
-        Obstacle::at("opening the callback", format_args!("{uri}: {error}"), "stop the program that has that port, or name another with --redirect-uri")
+        Obstacle::at(
+            "opening the callback",
+            format_args!("{uri}: {error}"),
+            "stop the program that has that port, or name another with --redirect-uri",
+        )
     })
 }
 
@@ -121,14 +147,22 @@ impl Request {
             .zip(plan.authority.client.as_ref())
             .zip(redirect_uri)
             .ok_or_else(|| plan.needs_client("there is no client to authorize"))?;
-        let client = BasicClient::new(ClientId::new(client.id.clone())).set_auth_uri(AuthUrl::from_url(endpoint)).set_redirect_uri(redirect_uri);
+        let client = BasicClient::new(ClientId::new(client.id.clone()))
+            .set_auth_uri(AuthUrl::from_url(endpoint))
+            .set_redirect_uri(redirect_uri);
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
-        let request = client.authorize_url(|| CsrfToken::new_random_len(32)).set_pkce_challenge(challenge).add_scopes(plan.scopes.iter().cloned().map(Scope::new));
+        let request = client
+            .authorize_url(|| CsrfToken::new_random_len(32))
+            .set_pkce_challenge(challenge)
+            .add_scopes(plan.scopes.iter().cloned().map(Scope::new));
 
-        let resource = plan.authority.resource.clone().map(|resource| ("resource".to_owned(), resource));
+        let resource =
+            plan.authority.resource.clone().map(|resource| ("resource".to_owned(), resource));
         let key = plan.authority.dpop.as_ref().map(|key| ("dpop_jkt".to_owned(), key.thumbprint()));
         let params = resource.into_iter().chain(key).chain(plan.extra_params());
-        let (url, state) = params.fold(request, |request, (name, value)| request.add_extra_param(name, value)).url();
+        let (url, state) = params
+            .fold(request, |request, (name, value)| request.add_extra_param(name, value))
+            .url();
         Ok(Self { url, state, verifier })
     }
 }

@@ -68,7 +68,11 @@ impl Callback {
         }
         let mut open = VecDeque::<AbortHandle>::new();
         loop {
-            let Ok((stream, _)) = select_all(self.listeners.iter().map(|listener| Box::pin(listener.accept()))).await.0 else {
+            let Ok((stream, _)) =
+                select_all(self.listeners.iter().map(|listener| Box::pin(listener.accept())))
+                    .await
+                    .0
+            else {
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
@@ -76,7 +80,9 @@ impl Callback {
             if open.len() >= MAX_CONNECTIONS {
                 open.pop_front().inspect(AbortHandle::abort);
             }
-            open.push_back(tokio::spawn(converse(stream, self.path.clone(), attempt.clone())).abort_handle());
+            open.push_back(
+                tokio::spawn(converse(stream, self.path.clone(), attempt.clone())).abort_handle(),
+            );
         }
     }
 }
@@ -102,12 +108,22 @@ async fn bind(url: &Url, port: u16) -> io::Result<Vec<TcpListener>> {
 async fn converse(stream: TcpStream, path: Arc<str>, attempt: Arc<Attempt>) {
     let service = service_fn(|request| answer(request, &path, &attempt));
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_WITHIN).max_buf_size(MAX_HEAD_BYTES).keep_alive(false);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(HEAD_WITHIN)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .keep_alive(false);
     let _ = http.serve_connection(TokioIo::new(stream), service).await;
 }
 
-async fn answer(request: Request<Incoming>, path: &str, attempt: &Attempt) -> Result<Response, Infallible> {
-    let query = request.uri().query().filter(|_| request.method() == Method::GET && request.uri().path() == path);
+async fn answer(
+    request: Request<Incoming>,
+    path: &str,
+    attempt: &Attempt,
+) -> Result<Response, Infallible> {
+    let query = request
+        .uri()
+        .query()
+        .filter(|_| request.method() == Method::GET && request.uri().path() == path);
     if !query.and_then(Redirect::from_query).is_some_and(|redirect| attempt.offer(redirect)) {
         return Ok(page::stray());
     }

@@ -24,7 +24,9 @@ pub(super) async fn begin(run: &Run, plan: &mut Plan) -> Result<DeviceCode, Obst
         (plan.authority.client, plan.registration) = (Some(known.client.clone()), Some(known));
         match ask(run, plan).await {
             // The server has pruned the registration.
-            Err(failure) if failure.kind == (FailureKind::Refused { client_unknown: true }) => plan.authority.client = None,
+            Err(failure) if failure.kind == (FailureKind::Refused { client_unknown: true }) => {
+                plan.authority.client = None
+            }
             started => return started.map_err(|failure| refusal(STEP, &failure)),
         }
     }
@@ -34,15 +36,27 @@ pub(super) async fn begin(run: &Run, plan: &mut Plan) -> Result<DeviceCode, Obst
     ask(run, plan).await.map_err(|failure| refusal(STEP, &failure))
 }
 
-pub(super) async fn wait(run: &Run, plan: &mut Plan, code: DeviceCode) -> Result<Obtained, Obstacle> {
+pub(super) async fn wait(
+    run: &Run,
+    plan: &mut Plan,
+    code: DeviceCode,
+) -> Result<Obtained, Obstacle> {
     let time = code.lifetime.unwrap_or(TIME_TO_APPROVE).min(LONGEST_WAIT);
-    let step = LoginStep::Device { url: code.url.to_string(), user_code: code.user_code.clone(), url_with_code: code.url_with_code.as_ref().map(ToString::to_string) };
+    let step = LoginStep::Device {
+        url: code.url.to_string(),
+        user_code: code.user_code.clone(),
+        url_with_code: code.url_with_code.as_ref().map(ToString::to_string),
+    };
     run.show(plan, step, time);
     timeout(time, poll(run, plan, &code)).await.unwrap_or_else(|_| Err(run.timed_out()))
 }
 
 async fn ask(run: &Run, plan: &Plan) -> Result<DeviceCode, Failure> {
-    let endpoint = plan.server.device_endpoint.as_ref().ok_or_else(|| Failure::not_spent("the server does not offer the device flow"))?;
+    let endpoint = plan
+        .server
+        .device_endpoint
+        .as_ref()
+        .ok_or_else(|| Failure::not_spent("the server does not offer the device flow"))?;
     // The parameters that a browser needs mean nothing here, so only the user's own are sent.
     let params: Vec<_> = plan.options.params.clone().into_iter().collect();
     plan.authority.reached_by(run.net()).start_device(endpoint, &plan.scopes, &params).await
@@ -63,7 +77,10 @@ async fn poll(run: &Run, plan: &Plan, code: &DeviceCode) -> Result<Obtained, Obs
             }
             Some(failure) if failure.has_code("expired_token") => return Err(run.timed_out()),
             // An outage does not undo what the person is doing meanwhile.
-            Some(failure) if failure.is_temporary() => (pause * 2).min(Duration::from_secs(60)).max(interval).max(failure.retry_after.unwrap_or_default().min(LONGEST_WAIT)),
+            Some(failure) if failure.is_temporary() => (pause * 2)
+                .min(Duration::from_secs(60))
+                .max(interval)
+                .max(failure.retry_after.unwrap_or_default().min(LONGEST_WAIT)),
             _ => return run.accept(STEP, reply, sent),
         };
     }

@@ -11,25 +11,46 @@ impl Logins {
     pub(crate) async fn diagnose(&self, request: DiagnosisRequest) -> Result<Diagnosis, ApiError> {
         // A locked vault hides only the remembered options, and `doctor` should work all the more then.
         let _ = self.registry.open().await;
-        let subject = self.subject(&self.table.lock(), &Target { target: request.target, account: request.account }, None)?;
+        let subject = self.subject(
+            &self.table.lock(),
+            &Target { target: request.target, account: request.account },
+            None,
+        )?;
         let history = self.registry.by_id(&subject.grant_id).map(|grant| grant.history());
-        let mut brief = Brief { url: subject.url, given: options::check(request.options)?, shell: request.shell, history };
+        let mut brief = Brief {
+            url: subject.url,
+            given: options::check(request.options)?,
+            shell: request.shell,
+            history,
+        };
         self.services.config.current()?;
 
         let mut explorer = Explorer::new(&self.services.net, brief.route().await?);
         let mut flags = Vec::new();
         let problem = loop {
-            let checked = brief.plan(&mut explorer).await.and_then(|plan| plan.check(&plan.flow()).map(|()| plan));
+            let checked = brief
+                .plan(&mut explorer)
+                .await
+                .and_then(|plan| plan.check(&plan.flow()).map(|()| plan));
             let Obstacle { error, remedy } = match checked {
                 Ok(plan) => {
-conclude(&mut explorer, &plan);
-break None;
-}
+                    conclude(&mut explorer, &plan);
+                    break None;
+                }
                 Err(obstacle) => obstacle,
             };
-            let Some((flag, value)) = remedy.filter(|(flag, _)| !flags.iter().any(|used| used == flag)) else { break Some(error) };
-            explorer.conclude(format_args!("{error}; {}", error.hint.as_deref().unwrap_or_default()));
-            flags.extend([flag.to_owned()].into_iter().chain(value.as_deref().map(|value| shell_word(value).into_owned())));
+            let Some((flag, value)) =
+                remedy.filter(|(flag, _)| !flags.iter().any(|used| used == flag))
+            else {
+                break Some(error);
+            };
+            explorer
+                .conclude(format_args!("{error}; {}", error.hint.as_deref().unwrap_or_default()));
+            flags.extend(
+                [flag.to_owned()]
+                    .into_iter()
+                    .chain(value.as_deref().map(|value| shell_word(value).into_owned())),
+            );
             explorer.trail.push(format!("Again, with {}:", flags.join(" ")));
             apply(&mut brief.given, flag, value);
         };
@@ -59,7 +80,10 @@ fn conclude(explorer: &mut Explorer<'_>, plan: &Plan) {
         (None, None) => "a client will be registered",
     });
     match plan.authority.resource.as_deref() {
-        Some(resource) => explorer.conclude(format_args!("the resource parameter is {}", resource.split('?').next().unwrap_or_default())),
+        Some(resource) => explorer.conclude(format_args!(
+            "the resource parameter is {}",
+            resource.split('?').next().unwrap_or_default()
+        )),
         None => explorer.conclude("no resource parameter is sent"),
     }
     match plan.scopes.as_slice() {

@@ -41,15 +41,32 @@ impl Run {
     async fn obtain(&self) -> Result<(Slot, Plan, Obtained), Obstacle> {
         let (subject, registry) = (&self.attempt.subject, &self.logins.registry);
         let history = registry.by_id(&subject.grant_id).map(|grant| grant.history());
-        let brief = Brief { url: subject.url.clone(), given: self.request.options.clone(), shell: self.request.shell.clone(), history };
+        let brief = Brief {
+            url: subject.url.clone(),
+            given: self.request.options.clone(),
+            shell: self.request.shell.clone(),
+            history,
+        };
         let config = self.logins.services.config.current()?;
         let mut plan = brief.plan(&mut Explorer::new(self.net(), brief.route().await?)).await?;
-        if config.network.proxy.is_some() && plan.authority.route.shell.proxy.as_ref().is_some_and(|proxy| Some(proxy) != config.network.proxy.as_ref()) {
-            plan.notes.push("The proxy setting in config.toml is used, not the one in this shell.".into());
+        if config.network.proxy.is_some()
+            && plan
+                .authority
+                .route
+                .shell
+                .proxy
+                .as_ref()
+                .is_some_and(|proxy| Some(proxy) != config.network.proxy.as_ref())
+        {
+            plan.notes.push(
+                "The proxy setting in config.toml is used, not the one in this shell.".into(),
+            );
         }
 
         let flow = plan.flow();
-        let tries_device = self.request.prefer_device && plan.options.flow.is_none() && plan.check(&Flow::Device).is_ok();
+        let tries_device = self.request.prefer_device
+            && plan.options.flow.is_none()
+            && plan.check(&Flow::Device).is_ok();
         if !tries_device {
             plan.check(&flow)?;
         }
@@ -82,20 +99,42 @@ impl Run {
         plan.registration = None;
         self.show(plan, LoginStep::None, TIME_TO_APPROVE);
         let (server, sent) = (plan.authority.reached_by(self.net()), Moment::now());
-        let reply = unattended::obtain(&self.logins.registry, &server, flow, &plan.scopes, &self.attempt.subject.name).await;
+        let reply = unattended::obtain(
+            &self.logins.registry,
+            &server,
+            flow,
+            &plan.scopes,
+            &self.attempt.subject.name,
+        )
+        .await;
         self.accept("the token request", reply, sent)
     }
 
     /// Takes out of the plan the registration that could be used again, unless a client is configured.
-    pub(super) fn known_registration(&self, plan: &mut Plan, by_browser: bool) -> Option<Registration> {
+    pub(super) fn known_registration(
+        &self,
+        plan: &mut Plan,
+        by_browser: bool,
+    ) -> Option<Registration> {
         let memo = self.memo();
         let stored = plan.registration.take().filter(|_| !memo.client_unknown);
-        let suits = |known: &Registration| plan.authority.client.is_none() && known.suits(&plan.server, by_browser, Moment::now().timestamp());
+        let suits = |known: &Registration| {
+            plan.authority.client.is_none()
+                && known.suits(&plan.server, by_browser, Moment::now().timestamp())
+        };
         memo.registration.into_iter().chain(stored).find(suits)
     }
 
-    pub(super) async fn register(&self, plan: &mut Plan, redirect_uri: Option<&str>) -> Result<(), Obstacle> {
-        let endpoint = plan.server.registration_endpoint.as_ref().ok_or_else(|| plan.needs_client("the server offers no dynamic registration"))?;
+    pub(super) async fn register(
+        &self,
+        plan: &mut Plan,
+        redirect_uri: Option<&str>,
+    ) -> Result<(), Obstacle> {
+        let endpoint = plan
+            .server
+            .registration_endpoint
+            .as_ref()
+            .ok_or_else(|| plan.needs_client("the server offers no dynamic registration"))?;
         let registration = register(self.net(), &plan.authority.route, &plan.server, endpoint, redirect_uri, &plan.scopes).await.map_err(|failure| {
             if ["redirect", "callback", "loopback"].iter().any(|word| failure.mentions(word)) {
                 let hint = "name a callback that the server accepts, as in --redirect-uri https://app.example.com/callback, and paste the address where the browser ends up";
@@ -107,11 +146,17 @@ impl Run {
             }
         })?;
         self.remember(|memo| memo.registration = Some(registration.clone()));
-        (plan.authority.client, plan.registration) = (Some(registration.client.clone()), Some(registration));
+        (plan.authority.client, plan.registration) =
+            (Some(registration.client.clone()), Some(registration));
         Ok(())
     }
 
-    pub(super) fn accept(&self, step: &str, reply: Reply, sent: Moment) -> Result<Obtained, Obstacle> {
+    pub(super) fn accept(
+        &self,
+        step: &str,
+        reply: Reply,
+        sent: Moment,
+    ) -> Result<Obtained, Obstacle> {
         let tokens = reply.into_result().map_err(|failure| {
             if failure.kind == (FailureKind::Refused { client_unknown: true }) {
                 self.remember(|memo| (memo.registration, memo.client_unknown) = (None, true));
@@ -137,7 +182,13 @@ impl Run {
     }
 
     pub(super) fn memo(&self) -> Memo {
-        self.logins.table.lock().memos.get(&self.attempt.subject.grant_id).cloned().unwrap_or_default()
+        self.logins
+            .table
+            .lock()
+            .memos
+            .get(&self.attempt.subject.grant_id)
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub(super) fn remember(&self, change: impl FnOnce(&mut Memo)) {

@@ -16,7 +16,9 @@ mod store;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use broker_proto::{ApiError, ErrorCode, Event, LoginOutcome, LoginRequest, PendingLogin, Resource, Secret, Target};
+use broker_proto::{
+    ApiError, ErrorCode, Event, LoginOutcome, LoginRequest, PendingLogin, Resource, Secret, Target,
+};
 use parking_lot::Mutex;
 
 use self::attempt::{Attempt, Subject};
@@ -62,7 +64,11 @@ impl Logins {
     }
 
     /// Returns once there is something for the person to do.
-    pub(crate) async fn start(self: &Arc<Self>, mut request: LoginRequest, caller: &Caller) -> Result<PendingLogin, ApiError> {
+    pub(crate) async fn start(
+        self: &Arc<Self>,
+        mut request: LoginRequest,
+        caller: &Caller,
+    ) -> Result<PendingLogin, ApiError> {
         /// Stops a login whose starter left before learning its id.
         struct Unclaimed(Option<Arc<Attempt>>);
         impl Drop for Unclaimed {
@@ -95,12 +101,14 @@ impl Logins {
 
     pub(crate) fn paste(&self, id: &str, address: &Secret) -> Result<(), ApiError> {
         let attempt = self.by_id(id)?;
-        let cause = match Redirect::from_pasted(address.expose()).map(|redirect| attempt.offer(redirect)) {
-            Some(true) => return Ok(()),
-            Some(false) => "that address is from another login",
-            None => "that is not the address where the browser ended up",
-        };
-        Err(ApiError::new(ErrorCode::BadRequest, cause).with_hint("approve the login, then paste the whole address, which has `code=` in it"))
+        let cause =
+            match Redirect::from_pasted(address.expose()).map(|redirect| attempt.offer(redirect)) {
+                Some(true) => return Ok(()),
+                Some(false) => "that address is from another login",
+                None => "that is not the address where the browser ended up",
+            };
+        Err(ApiError::new(ErrorCode::BadRequest, cause)
+            .with_hint("approve the login, then paste the whole address, which has `code=` in it"))
     }
 
     /// Stops the target's pending login and waits for its end. Returns its name if there was one.
@@ -118,26 +126,38 @@ impl Logins {
     }
 
     pub(crate) fn cancel_all(&self) {
-        self.table.lock().pending.values().for_each(|attempt| attempt.stop("the daemon is stopping"));
+        self.table
+            .lock()
+            .pending
+            .values()
+            .for_each(|attempt| attempt.stop("the daemon is stopping"));
     }
 
     pub(crate) fn pending(&self) -> Vec<PendingLogin> {
-        let mut logins: Vec<_> = self.table.lock().pending.values().filter_map(|attempt| attempt.summary()).collect();
+        let mut logins: Vec<_> =
+            self.table.lock().pending.values().filter_map(|attempt| attempt.summary()).collect();
         logins.sort_by(|a, b| a.name.cmp(&b.name));
         logins
     }
 
-    fn begin(self: &Arc<Self>, request: LoginRequest, caller: &Caller) -> Result<Arc<Attempt>, ApiError> {
+    fn begin(
+        self: &Arc<Self>,
+        request: LoginRequest,
+        caller: &Caller,
+    ) -> Result<Arc<Attempt>, ApiError> {
         let mut table = self.table.lock();
         let target = Target { target: request.target.clone(), account: request.account.clone() };
         let subject = self.subject(&table, &target, request.name.as_deref())?;
         let predecessor = table.pending.get(&subject.grant_id).cloned();
         match &predecessor {
-            _ if !self.services.shutdown.is_running() => return Err(ApiError::new(ErrorCode::Stopping, "the daemon is stopping")),
+            _ if !self.services.shutdown.is_running() => {
+                return Err(ApiError::new(ErrorCode::Stopping, "the daemon is stopping"));
+            }
             Some(pending) if request.join && !pending.is_stopping() => return Ok(pending.clone()),
             None if table.pending.len() >= MAX_PENDING => {
                 let message = format!("{MAX_PENDING} logins are pending already");
-                return Err(ApiError::new(ErrorCode::Unavailable, message).with_hint("finish or cancel some; `brokerctl status` lists them"));
+                return Err(ApiError::new(ErrorCode::Unavailable, message)
+                    .with_hint("finish or cancel some; `brokerctl status` lists them"));
             }
             _ => {}
         }
@@ -152,7 +172,12 @@ impl Logins {
     }
 
     /// The grant that a target means, with the name that it has or will get.
-    fn subject(&self, table: &Table, target: &Target, wished_name: Option<&str>) -> Result<Subject, ApiError> {
+    fn subject(
+        &self,
+        table: &Table,
+        target: &Target,
+        wished_name: Option<&str>,
+    ) -> Result<Subject, ApiError> {
         let wanted = Wanted::parse(target)?;
         let stored = self.registry.find(&wanted, Lookup::Exact).map(|grant| grant.terms());
         let owner_of = |name: &str| {
@@ -162,19 +187,35 @@ impl Logins {
         let (mut url, account) = match (&wanted, &stored) {
             (Wanted::Url { url, account }, _) => (url.clone(), account.clone()),
             (Wanted::Name { .. }, Some(terms)) => (terms.url.clone(), terms.account.clone()),
-            (Wanted::Name { name, .. }, None) => match owner_of(name).and_then(|id| table.pending.get(&id)) {
-                Some(pending) => (pending.subject.url.clone(), pending.subject.account.clone()),
-                None => return Err(self.registry.explain_miss(&wanted, Lookup::Exact, ErrorCode::BadRequest)),
-            },
+            (Wanted::Name { name, .. }, None) => {
+                match owner_of(name).and_then(|id| table.pending.get(&id)) {
+                    Some(pending) => (pending.subject.url.clone(), pending.subject.account.clone()),
+                    None => {
+                        return Err(self.registry.explain_miss(
+                            &wanted,
+                            Lookup::Exact,
+                            ErrorCode::BadRequest,
+                        ));
+                    }
+                }
+            }
         };
         url.set_fragment(None);
         let grant_id = grant_id(&Resource::from(&url), &account);
         let is_taken = |name: &str| owner_of(name).is_some_and(|owner| owner != grant_id);
-        let usual_name = stored.map(|terms| terms.name.clone()).or_else(|| Some(table.pending.get(&grant_id)?.subject.name.clone()));
+        let usual_name = stored
+            .map(|terms| terms.name.clone())
+            .or_else(|| Some(table.pending.get(&grant_id)?.subject.name.clone()));
         let name = match wished_name.map(check_name).transpose()?.or(usual_name) {
             Some(name) if is_taken(&name) => {
-                let hint = format!("choose another with --name, or run `brokerctl logout {name} --forget`");
-                return Err(ApiError::new(ErrorCode::BadRequest, format_args!("another login is named {name}")).with_hint(hint));
+                let hint = format!(
+                    "choose another with --name, or run `brokerctl logout {name} --forget`"
+                );
+                return Err(ApiError::new(
+                    ErrorCode::BadRequest,
+                    format_args!("another login is named {name}"),
+                )
+                .with_hint(hint));
             }
             Some(name) => name,
             None => derive_name(&url, &account, is_taken),
@@ -184,9 +225,19 @@ impl Logins {
 
     fn by_id(&self, id: &str) -> Result<Arc<Attempt>, ApiError> {
         let table = self.table.lock();
-        table.pending.values().chain(&table.recent).find(|attempt| attempt.id == id).cloned().ok_or_else(|| {
-            ApiError::new(ErrorCode::NotFound, "there is no such login; the daemon may have restarted").with_hint("run `brokerctl status`, and log in again if need be")
-        })
+        table
+            .pending
+            .values()
+            .chain(&table.recent)
+            .find(|attempt| attempt.id == id)
+            .cloned()
+            .ok_or_else(|| {
+                ApiError::new(
+                    ErrorCode::NotFound,
+                    "there is no such login; the daemon may have restarted",
+                )
+                .with_hint("run `brokerctl status`, and log in again if need be")
+            })
     }
 }
 
@@ -219,11 +270,20 @@ async fn drive(run: Run, predecessor: Option<Arc<Attempt>>, caller: Caller) {
             table.memos.remove(grant_id);
             line.write(Outcome::LoginStored);
         }
-        Err(error) if error.code == ErrorCode::LoginCancelled => line.write(Outcome::LoginCancelled),
+        Err(error) if error.code == ErrorCode::LoginCancelled => {
+            line.write(Outcome::LoginCancelled)
+        }
         // Only the step, since the rest may quote the server.
-        Err(error) => Line { detail: error.message.split_once(" failed: ").map(|(step, _)| step), ..line }.write(Outcome::LoginFailed),
+        Err(error) => {
+            Line { detail: error.message.split_once(" failed: ").map(|(step, _)| step), ..line }
+                .write(Outcome::LoginFailed)
+        }
     }
-    logins.services.publish(Event::LoginEnded { id: attempt.id.clone(), name: name.clone(), error: result.as_ref().err().cloned() });
+    logins.services.publish(Event::LoginEnded {
+        id: attempt.id.clone(),
+        name: name.clone(),
+        error: result.as_ref().err().cloned(),
+    });
     attempt.finish(result);
 }
 
@@ -232,15 +292,21 @@ fn refusal(step: &str, failure: &Failure) -> Obstacle {
     let hint = match failure.code.as_deref().unwrap_or_default() {
         "access_denied" => "the consent was declined; log in again and approve it",
         "invalid_scope" => "name scopes that the server grants with --scope",
-        "invalid_target" | "invalid_resource" => "add --no-resource, or name the right one with --resource",
-        "invalid_client" | "unauthorized_client" => "check the client's ID and secret; a registered client is made anew at the next login",
-        _ if failure.mentions("resource") => "if the server rejects the resource parameter, add --no-resource",
+        "invalid_target" | "invalid_resource" => {
+            "add --no-resource, or name the right one with --resource"
+        }
+        "invalid_client" | "unauthorized_client" => {
+            "check the client's ID and secret; a registered client is made anew at the next login"
+        }
+        _ if failure.mentions("resource") => {
+            "if the server rejects the resource parameter, add --no-resource"
+        }
         _ if failure.is_temporary() => "try again later",
         _ => "log in again; `brokerctl doctor URL` shows what the server offers",
     };
     let obstacle = Obstacle::at(step, failure, failure.hint.unwrap_or(hint));
     match &failure.kind {
-        FailureKind::Blocked(error) => error.clone().into(),
+        FailureKind::Blocked(error) => ApiError::clone(error).into(),
         _ if failure.is_temporary() => obstacle.temporary(),
         _ => obstacle,
     }

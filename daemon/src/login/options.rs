@@ -10,7 +10,17 @@ use crate::oauth::{SigningKey, scope};
 
 /// The flow's safety rests on these, so `params` cannot set them.
 const RESERVED_PARAMS: [&str; 11] = [
-    "response_type", "response_mode", "client_id", "client_secret", "redirect_uri", "state", "code_challenge", "code_challenge_method", "scope", "resource", "dpop_jkt",
+    "response_type",
+    "response_mode",
+    "client_id",
+    "client_secret",
+    "redirect_uri",
+    "state",
+    "code_challenge",
+    "code_challenge_method",
+    "scope",
+    "resource",
+    "dpop_jkt",
 ];
 
 /// The options without stray white space, or their first mistake.
@@ -24,7 +34,10 @@ pub(super) fn check(mut options: LoginOptions) -> Result<LoginOptions, ApiError>
         ("--client-metadata-url", &mut options.client_metadata_url),
     ];
     for (flag, url) in urls {
-        trim(url).map(parse_web_url).transpose().map_err(|error| bad(format_args!("{flag} cannot be used: {error}")))?;
+        trim(url)
+            .map(parse_web_url)
+            .transpose()
+            .map_err(|error| bad(format_args!("{flag} cannot be used: {error}")))?;
     }
     trim(&mut options.client_id);
     trim(&mut options.resource);
@@ -32,14 +45,22 @@ pub(super) fn check(mut options: LoginOptions) -> Result<LoginOptions, ApiError>
     options.scopes = options.scopes.as_deref().map(scope::from_caller).transpose()?;
     options.client_secret.take_if(|secret| secret.expose().is_empty());
     if let Some(pem) = &options.private_key {
-        SigningKey::from_pem(pem).map_err(|error| bad(format_args!("the private key cannot be used: {error}")))?;
+        SigningKey::from_pem(pem)
+            .map_err(|error| bad(format_args!("the private key cannot be used: {error}")))?;
     }
-    if let Some(name) = options.params.keys().find(|name| name.is_empty() || RESERVED_PARAMS.contains(&name.as_str())) {
-        return Err(bad(format_args!("--param cannot set `{name}`")).with_hint("see `brokerctl login --help` for its own flag"));
+    if let Some(name) = options
+        .params
+        .keys()
+        .find(|name| name.is_empty() || RESERVED_PARAMS.contains(&name.as_str()))
+    {
+        return Err(bad(format_args!("--param cannot set `{name}`"))
+            .with_hint("see `brokerctl login --help` for its own flag"));
     }
     match &mut options.flow {
         Some(Flow::Idp { grant }) => *grant = check_name(grant)?,
-        Some(Flow::Assertion { file } | Flow::IdpToken { id_token_file: file, .. }) if !Path::new(file).is_absolute() => {
+        Some(Flow::Assertion { file } | Flow::IdpToken { id_token_file: file, .. })
+            if !Path::new(file).is_absolute() =>
+        {
             return Err(bad(format_args!("{file} is not an absolute path")));
         }
         _ => {}
@@ -48,17 +69,27 @@ pub(super) fn check(mut options: LoginOptions) -> Result<LoginOptions, ApiError>
 }
 
 /// What is given wins, and takes with it whatever only made sense beside the old value.
-pub(super) fn merge(given: &LoginOptions, remembered: Option<&LoginOptions>) -> Result<LoginOptions, ApiError> {
+pub(super) fn merge(
+    given: &LoginOptions,
+    remembered: Option<&LoginOptions>,
+) -> Result<LoginOptions, ApiError> {
     let (new, mut old) = (given.clone(), remembered.cloned().unwrap_or_default());
     let changes = |new: &Option<String>, old: &Option<String>| new.is_some() && new != old;
-    if changes(&new.client_id, &old.client_id) || changes(&new.client_metadata_url, &old.client_metadata_url) {
+    if changes(&new.client_id, &old.client_id)
+        || changes(&new.client_metadata_url, &old.client_metadata_url)
+    {
         forget_client(&mut old);
     }
     if new.client_secret.is_some() || new.private_key.is_some() {
         (old.client_secret, old.private_key) = (None, None);
     }
     if changes(&new.issuer, &old.issuer) {
-        (old.authorization_endpoint, old.token_endpoint, old.device_endpoint, old.revocation_endpoint) = (None, None, None, None);
+        (
+            old.authorization_endpoint,
+            old.token_endpoint,
+            old.device_endpoint,
+            old.revocation_endpoint,
+        ) = (None, None, None, None);
     }
     old.params.extend(new.params);
     let merged = LoginOptions {
@@ -82,14 +113,18 @@ pub(super) fn merge(given: &LoginOptions, remembered: Option<&LoginOptions>) -> 
         id_token: new.id_token || (old.id_token && !new.dpop),
         dpop: new.dpop || (old.dpop && !new.id_token),
     };
-    if merged.client_id.is_none() && (merged.client_secret.is_some() || (merged.private_key.is_some() && merged.client_metadata_url.is_none())) {
+    if merged.client_id.is_none()
+        && (merged.client_secret.is_some()
+            || (merged.private_key.is_some() && merged.client_metadata_url.is_none()))
+    {
         return Err(bad("a client's secret or key needs --client-id"));
     }
     Ok(merged)
 }
 
 pub(super) fn forget_client(options: &mut LoginOptions) {
-    (options.client_id, options.client_secret, options.private_key, options.client_metadata_url) = (None, None, None, None);
+    (options.client_id, options.client_secret, options.private_key, options.client_metadata_url) =
+        (None, None, None, None);
 }
 
 /// The servers that the user named, which may therefore be at private addresses.
@@ -98,18 +133,27 @@ pub(super) fn named_urls(options: &LoginOptions) -> impl Iterator<Item = Url> {
         Some(Flow::IdpToken { token_endpoint, .. }) => Some(token_endpoint),
         _ => None,
     };
-    let named = [&options.issuer, &options.authorization_endpoint, &options.token_endpoint, &options.device_endpoint, &options.revocation_endpoint];
+    let named = [
+        &options.issuer,
+        &options.authorization_endpoint,
+        &options.token_endpoint,
+        &options.device_endpoint,
+        &options.revocation_endpoint,
+    ];
     named.into_iter().flatten().chain(idp).filter_map(|text| parse_web_url(text).ok())
 }
 
 /// Any scheme may be registered, since the person can paste the redirect, but not plain http to
 /// another machine.
 fn check_redirect_uri(text: &str) -> Result<(), ApiError> {
-    let unusable = |cause: &dyn std::fmt::Display| bad(format_args!("--redirect-uri cannot be used: {cause}"));
+    let unusable =
+        |cause: &dyn std::fmt::Display| bad(format_args!("--redirect-uri cannot be used: {cause}"));
     match Url::parse(text).map_err(|error| unusable(&error))? {
         url if url.fragment().is_some() => Err(unusable(&"it has a fragment")),
         url if url.scheme() == "localhost" => Err(unusable(&"it does not start with http://")),
-        url if url.scheme() == "http" => parse_web_url(text).map(drop).map_err(|error| unusable(&error)),
+        url if url.scheme() == "http" => {
+            parse_web_url(text).map(drop).map_err(|error| unusable(&error))
+        }
         _ => Ok(()),
     }
 }
@@ -128,7 +172,11 @@ mod tests {
     use super::*;
 
     fn client(id: Option<&str>, secret: Option<&str>) -> LoginOptions {
-        LoginOptions { client_id: id.map(Into::into), client_secret: secret.map(Into::into), ..LoginOptions::default() }
+        LoginOptions {
+            client_id: id.map(Into::into),
+            client_secret: secret.map(Into::into),
+            ..LoginOptions::default()
+        }
     }
 
     #[test]
@@ -136,13 +184,19 @@ mod tests {
         let old = client(Some("a"), Some("secret of a"));
         assert_eq!(merge(&client(None, None), Some(&old)).unwrap(), old);
         assert_eq!(merge(&client(Some("a"), None), Some(&old)).unwrap(), old);
-        assert_eq!(merge(&client(None, Some("new")), Some(&old)).unwrap(), client(Some("a"), Some("new")));
+        assert_eq!(
+            merge(&client(None, Some("new")), Some(&old)).unwrap(),
+            client(Some("a"), Some("new"))
+        );
         assert_eq!(merge(&client(Some("b"), None), Some(&old)).unwrap(), client(Some("b"), None));
     }
 
     #[test]
     fn params_cannot_weaken_the_flow() {
-        let options = LoginOptions { params: [("code_challenge_method".into(), "plain".into())].into(), ..LoginOptions::default() };
+        let options = LoginOptions {
+            params: [("code_challenge_method".into(), "plain".into())].into(),
+            ..LoginOptions::default()
+        };
         assert_eq!(check(options).unwrap_err().code, ErrorCode::BadRequest);
     }
 }

@@ -3,19 +3,25 @@
 
 use axum::response::{Html, IntoResponse, Response};
 use http::StatusCode;
-use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
+use http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
 
 const TICK: &str = "M15 25l6 6 12-13";
 const CROSS: &str = "M17 17l14 14M31 17L17 31";
 const ALERT: &str = "M24 14v12M24 33v.5";
 
 pub(super) fn stored(name: &str) -> Response {
-    let text = format!("The login to <b>{name}</b> is stored, and your programs can use it now. You can close this tab.");
+    let text = format!(
+        "The login to <b>{name}</b> is stored, and your programs can use it now. You can close this tab."
+    );
     render(StatusCode::OK, "good", TICK, "You are logged in", &text)
 }
 
 pub(super) fn not_stored(name: &str) -> Response {
-    let text = format!("The login to <b>{name}</b> was not stored. The terminal or app where you started it says why.");
+    let text = format!(
+        "The login to <b>{name}</b> was not stored. The terminal or app where you started it says why."
+    );
     render(StatusCode::FORBIDDEN, "bad", CROSS, "The login failed", &text)
 }
 
@@ -26,9 +32,14 @@ pub(super) fn stray() -> Response {
 
 fn render(status: StatusCode, tone: &str, mark: &str, title: &str, text: &str) -> Response {
     let blanks = [("{tone}", tone), ("{mark}", mark), ("{title}", title), ("{text}", text)];
-    let page = blanks.iter().fold(include_str!("page.html").to_owned(), |page, (blank, value)| page.replace(blank, value));
+    let page = blanks.iter().fold(include_str!("page.html").to_owned(), |page, (blank, value)| {
+        page.replace(blank, value)
+    });
     let headers = [
-        (CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"),
+        (
+            CONTENT_SECURITY_POLICY,
+            "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'",
+        ),
         (CACHE_CONTROL, "no-store"),
         (REFERRER_POLICY, "no-referrer"),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),

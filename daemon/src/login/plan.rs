@@ -9,7 +9,10 @@ use super::options;
 use crate::grant::{Ending, Record};
 use crate::net::{Route, is_proxy_url};
 use crate::oauth::scope::{self, OFFLINE_ACCESS, OPENID};
-use crate::oauth::{Authority, Client, Credential, Discovery, DpopKey, Explorer, Obstacle, Registration, ServerMetadata};
+use crate::oauth::{
+    Authority, Client, Credential, Discovery, DpopKey, Explorer, Obstacle, Registration,
+    ServerMetadata,
+};
 
 /// What is known before any server is asked.
 #[derive(Clone)]
@@ -35,28 +38,46 @@ pub(super) struct Plan {
 
 impl Brief {
     pub(super) async fn route(&self) -> Result<Route, ApiError> {
-        let remembered = || self.previous().map(|record| record.terms.authority.route.shell.clone());
+        let remembered =
+            || self.previous().map(|record| record.terms.authority.route.shell.clone());
         let shell = self.shell.clone().or_else(remembered).unwrap_or_default();
         if shell.proxy.as_ref().is_some_and(|proxy| !is_proxy_url(proxy.expose())) {
-            return Err(ApiError::new(ErrorCode::BadRequest, "HTTPS_PROXY or ALL_PROXY is not the URL of a proxy").with_hint("correct or unset it"));
+            return Err(ApiError::new(
+                ErrorCode::BadRequest,
+                "HTTPS_PROXY or ALL_PROXY is not the URL of a proxy",
+            )
+            .with_hint("correct or unset it"));
         }
-        let named: Vec<_> = [self.url.clone()].into_iter().chain(options::named_urls(&self.options()?)).collect();
+        let named: Vec<_> =
+            [self.url.clone()].into_iter().chain(options::named_urls(&self.options()?)).collect();
         Ok(Route::from_user(&named, shell).await)
     }
 
     pub(super) async fn plan(&self, explorer: &mut Explorer<'_>) -> Result<Plan, Obstacle> {
         let mut options = self.options()?;
         let old = self.previous().map(|record| &record.terms.authority);
-        let mut found = Discovery::run(explorer, &self.url, &options, old.and_then(|old| old.issuer.as_deref())).await?;
-        if old.is_some_and(|old| !found.server.is_same_as(old.issuer.as_deref(), &old.token_endpoint)) {
+        let mut found = Discovery::run(
+            explorer,
+            &self.url,
+            &options,
+            old.and_then(|old| old.issuer.as_deref()),
+        )
+        .await?;
+        if old
+            .is_some_and(|old| !found.server.is_same_as(old.issuer.as_deref(), &old.token_endpoint))
+        {
             found.notes.push("The resource has moved to another authorization server, which is told nothing of the old client.".into());
             options = self.options_for_new_server(options)?;
         }
 
         let (server, vendor) = (&found.server, found.server.vendor());
         let uses_dpop = options.dpop || found.requires_dpop;
-        let dpop = uses_dpop.then(DpopKey::generate).transpose().map_err(|error| Obstacle::at("making a DPoP key", error, "try again"))?;
-        let published = Some(found.resource.clone()).filter(|_| !options.no_resource && !vendor.rejects_resource);
+        let dpop = uses_dpop
+            .then(DpopKey::generate)
+            .transpose()
+            .map_err(|error| Obstacle::at("making a DPoP key", error, "try again"))?;
+        let published = Some(found.resource.clone())
+            .filter(|_| !options.no_resource && !vendor.rejects_resource);
         let authority = Authority {
             issuer: server.issuer.clone(),
             token_endpoint: server.token_endpoint.clone(),
@@ -67,11 +88,22 @@ impl Brief {
             dpop,
             route: explorer.route.clone(),
         };
-        let is_known = |record: &&Record| !matches!(record.ended, Some(Ending::Refused { client_unknown: true, .. }));
-        let registration = self.previous().filter(is_known).and_then(|record| record.terms.registration.clone());
+        let is_known = |record: &&Record| {
+            !matches!(record.ended, Some(Ending::Refused { client_unknown: true, .. }))
+        };
+        let registration =
+            self.previous().filter(is_known).and_then(|record| record.terms.registration.clone());
         let widened_scopes = self.widened_scopes();
         let scopes = choose_scopes(&options, &found, &widened_scopes);
-        Ok(Plan { options, server: found.server, authority, registration, scopes, widened_scopes, notes: found.notes })
+        Ok(Plan {
+            options,
+            server: found.server,
+            authority,
+            registration,
+            scopes,
+            widened_scopes,
+            notes: found.notes,
+        })
     }
 
     fn options(&self) -> Result<LoginOptions, ApiError> {
@@ -79,10 +111,19 @@ impl Brief {
     }
 
     /// A remembered secret or assertion was meant for the old server.
-    fn options_for_new_server(&self, mut remembered: LoginOptions) -> Result<LoginOptions, Obstacle> {
-        if self.given.flow.is_none() && remembered.flow.as_ref().is_some_and(|flow| !flow.has_user()) {
+    fn options_for_new_server(
+        &self,
+        mut remembered: LoginOptions,
+    ) -> Result<LoginOptions, Obstacle> {
+        if self.given.flow.is_none()
+            && remembered.flow.as_ref().is_some_and(|flow| !flow.has_user())
+        {
             let cause = "the resource now names another authorization server, and the remembered credentials were for the old one";
-            return Err(Obstacle::at("discovery", cause, "if you trust the new server, give the login's flags again"));
+            return Err(Obstacle::at(
+                "discovery",
+                cause,
+                "if you trust the new server, give the login's flags again",
+            ));
         }
         // A metadata document is public, and the same for every server.
         let document = remembered.client_metadata_url.take();
@@ -94,8 +135,12 @@ impl Brief {
     /// Step-up asks for the union of what the grant has and what callers want. `--scope` replaces both.
     fn widened_scopes(&self) -> Vec<String> {
         match &self.history {
-            Some((record, wanted)) if self.given.scopes.is_none() && wanted.is_empty() => record.terms.widened_scopes.clone(),
-            Some((record, wanted)) if self.given.scopes.is_none() => scope::union([&record.scopes, &record.terms.widened_scopes, wanted]),
+            Some((record, wanted)) if self.given.scopes.is_none() && wanted.is_empty() => {
+                record.terms.widened_scopes.clone()
+            }
+            Some((record, wanted)) if self.given.scopes.is_none() => {
+                scope::union([&record.scopes, &record.terms.widened_scopes, wanted])
+            }
             _ => Vec::new(),
         }
     }
@@ -116,16 +161,35 @@ impl Plan {
         match flow {
             Flow::Browser if server.authorization_endpoint.is_none() => {
                 let hint = "give it with --authorization-endpoint URL, or use --device or --client-credentials";
-                let obstacle = Obstacle::at("discovery", "the server has no authorization endpoint", hint);
-                return Err(obstacle.passed_by(if server.device_endpoint.is_some() { "--device" } else { "--client-credentials" }, None));
+                let obstacle =
+                    Obstacle::at("discovery", "the server has no authorization endpoint", hint);
+                return Err(obstacle.passed_by(
+                    if server.device_endpoint.is_some() {
+                        "--device"
+                    } else {
+                        "--client-credentials"
+                    },
+                    None,
+                ));
             }
-            Flow::Browser if !(server.has_s256 || self.options.assume_pkce || server.vendor().has_pkce) => {
+            Flow::Browser
+                if !(server.has_s256 || self.options.assume_pkce || server.vendor().has_pkce) =>
+            {
                 let hint = "if you know that it supports S256, add --assume-pkce";
-                return Err(Obstacle::at("discovery", "the server does not advertise PKCE with S256", hint).passed_by("--assume-pkce", None));
+                return Err(Obstacle::at(
+                    "discovery",
+                    "the server does not advertise PKCE with S256",
+                    hint,
+                )
+                .passed_by("--assume-pkce", None));
             }
             Flow::Device if server.device_endpoint.is_none() => {
                 let hint = "use --no-browser and paste the redirect, or give the endpoint with --device-endpoint URL";
-                return Err(Obstacle::at("discovery", "the server does not offer the device flow", hint));
+                return Err(Obstacle::at(
+                    "discovery",
+                    "the server does not offer the device flow",
+                    hint,
+                ));
             }
             _ => {}
         }
@@ -133,18 +197,32 @@ impl Plan {
             _ if self.authority.client.is_some() => Ok(()),
             Flow::Assertion { .. } => Ok(()),
             Flow::Browser | Flow::Device if server.registration_endpoint.is_some() => Ok(()),
-            Flow::Browser | Flow::Device => Err(self.needs_client("the server offers no dynamic registration")),
+            Flow::Browser | Flow::Device => {
+                Err(self.needs_client("the server offers no dynamic registration"))
+            }
             _ => {
-                let hint = "add --client-id ID, with --client-secret-file F or --private-key-file F";
-                Err(Obstacle::from(ApiError::new(ErrorCode::BadRequest, "this flow needs a registered client").with_hint(hint)).passed_by("--client-id", Some("ID")))
+                let hint =
+                    "add --client-id ID, with --client-secret-file F or --private-key-file F";
+                Err(Obstacle::from(
+                    ApiError::new(ErrorCode::BadRequest, "this flow needs a registered client")
+                        .with_hint(hint),
+                )
+                .passed_by("--client-id", Some("ID")))
             }
         }
     }
 
     pub(super) fn needs_client(&self, cause: impl std::fmt::Display) -> Obstacle {
-        let redirect_uri = self.options.redirect_uri.as_deref().unwrap_or(super::callback::USUAL_URI);
-        let document = if self.server.takes_metadata_documents { "; or host a client ID metadata document and add --client-metadata-url URL" } else { "" };
-        let hint = format!("register an app at the server with the redirect URI {redirect_uri}, then add --client-id ID (and --client-secret-file F, if it has a secret){document}");
+        let redirect_uri =
+            self.options.redirect_uri.as_deref().unwrap_or(super::callback::USUAL_URI);
+        let document = if self.server.takes_metadata_documents {
+            "; or host a client ID metadata document and add --client-metadata-url URL"
+        } else {
+            ""
+        };
+        let hint = format!(
+            "register an app at the server with the redirect URI {redirect_uri}, then add --client-id ID (and --client-secret-file F, if it has a secret){document}"
+        );
         Obstacle::at("registration", cause, hint).passed_by("--client-id", Some("ID"))
     }
 
@@ -153,11 +231,18 @@ impl Plan {
         let vendor = self.server.vendor();
         let mut params: BTreeMap<&str, &str> = vendor.params.iter().copied().collect();
         // OpenID Connect has a server drop `offline_access` without this.
-        if self.scopes.iter().any(|scope| scope == OFFLINE_ACCESS) && !vendor.rejects_consent_prompt {
+        if self.scopes.iter().any(|scope| scope == OFFLINE_ACCESS) && !vendor.rejects_consent_prompt
+        {
             params.insert("prompt", "consent");
         }
-        params.extend(self.options.params.iter().map(|(name, value)| (name.as_str(), value.as_str())));
-        params.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.into(), value.into())).collect()
+        params.extend(
+            self.options.params.iter().map(|(name, value)| (name.as_str(), value.as_str())),
+        );
+        params
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
     }
 }
 
@@ -173,8 +258,11 @@ fn configured_client(options: &LoginOptions, server: &ServerMetadata) -> Option<
 
 fn choose_scopes(options: &LoginOptions, found: &Discovery, widened: &[String]) -> Vec<String> {
     let openid = Vec::from_iter(options.id_token.then(|| OPENID.to_owned()));
-    let scopes = scope::union([options.scopes.as_deref().unwrap_or(&found.scopes), widened, &openid]);
+    let scopes =
+        scope::union([options.scopes.as_deref().unwrap_or(&found.scopes), widened, &openid]);
     // Alone, it would replace the server's default scopes with none.
-    let wants_offline = !scopes.is_empty() && found.server.lists_offline_access && options.flow.as_ref().is_none_or(Flow::has_user);
+    let wants_offline = !scopes.is_empty()
+        && found.server.lists_offline_access
+        && options.flow.as_ref().is_none_or(Flow::has_user);
     scope::union([scopes, Vec::from_iter(wants_offline.then(|| OFFLINE_ACCESS.to_owned()))])
 }

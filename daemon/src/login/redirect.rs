@@ -17,8 +17,16 @@ pub(super) struct Redirect {
 impl Redirect {
     /// `None` unless it has one `state`, and a code or an error.
     pub(super) fn from_query(query: &str) -> Option<Self> {
-        let all = |wanted: &'static str| url::form_urlencoded::parse(query.as_bytes()).filter(move |(name, _)| name == wanted).map(|(_, value)| value.into_owned());
-        let only = |name| all(name).next().filter(|value| !value.is_empty() && all(name).all(|other| other == *value));
+        let all = |wanted: &'static str| {
+            url::form_urlencoded::parse(query.as_bytes())
+                .filter(move |(name, _)| name == wanted)
+                .map(|(_, value)| value.into_owned())
+        };
+        let only = |name| {
+            all(name)
+                .next()
+                .filter(|value| !value.is_empty() && all(name).all(|other| other == *value))
+        };
         let result = match only("error") {
             Some(error) => Err((error, only("error_description"))),
             None => Ok(only("code")?.into()),
@@ -40,14 +48,29 @@ impl Redirect {
     /// The code, if this came from the server that the login went to (RFC 9207). Nothing else in it
     /// is believed before that.
     pub(super) fn into_code(self, server: &ServerMetadata) -> Result<Secret, Obstacle> {
-        let mixed_up = |cause| Obstacle::at(STEP, cause, "nothing was stored; try again, and tell the server's operator if it recurs");
+        let mixed_up = |cause| {
+            Obstacle::at(
+                STEP,
+                cause,
+                "nothing was stored; try again, and tell the server's operator if it recurs",
+            )
+        };
         if self.issuers.is_empty() && server.sends_iss {
             return Err(mixed_up("the redirect has no `iss`, although the server advertises it"));
         }
-        if server.issuer.as_ref().is_some_and(|expected| self.issuers.iter().any(|issuer| issuer != expected)) {
+        if server
+            .issuer
+            .as_ref()
+            .is_some_and(|expected| self.issuers.iter().any(|issuer| issuer != expected))
+        {
             return Err(mixed_up("the redirect's `iss` is not the issuer that the login went to"));
         }
-        self.result.map_err(|(code, description)| super::refusal(STEP, &Failure::of_redirect(&code, description.as_deref(), &[self.state.expose()])))
+        self.result.map_err(|(code, description)| {
+            super::refusal(
+                STEP,
+                &Failure::of_redirect(&code, description.as_deref(), &[self.state.expose()]),
+            )
+        })
     }
 }
 
@@ -59,7 +82,11 @@ mod tests {
 
     #[test]
     fn a_paste_may_be_untidy() {
-        for text in ["http://127.0.0.1:1/callback?code=c&state=s", " \"https://a.example/?state=s&code=c#_=_\"\r\n", "code=c&state=s"] {
+        for text in [
+            "http://127.0.0.1:1/callback?code=c&state=s",
+            " \"https://a.example/?state=s&code=c#_=_\"\r\n",
+            "code=c&state=s",
+        ] {
             let redirect = Redirect::from_pasted(text).unwrap();
             assert_eq!((redirect.state, redirect.result), ("s".into(), Ok("c".into())), "{text}");
         }
@@ -67,7 +94,14 @@ mod tests {
 
     #[test]
     fn an_incomplete_or_ambiguous_query_is_no_redirect() {
-        for query in ["", "state=s", "code=c", "code=&state=s", "code=c&state=s&state=t", "code=c&code=d&state=s"] {
+        for query in [
+            "",
+            "state=s",
+            "code=c",
+            "code=&state=s",
+            "code=c&state=s&state=t",
+            "code=c&code=d&state=s",
+        ] {
             assert!(Redirect::from_query(query).is_none(), "{query}");
         }
     }

@@ -11,14 +11,28 @@ use crate::vault::Slot;
 
 const STEP: &str = "storing the login";
 
-pub(super) async fn store(run: &Run, slot: Slot, plan: Plan, Obtained { tokens, sent }: Obtained) -> Result<LoginOutcome, ApiError> {
+pub(super) async fn store(
+    run: &Run,
+    slot: Slot,
+    plan: Plan,
+    Obtained { tokens, sent }: Obtained,
+) -> Result<LoginOutcome, ApiError> {
     let (subject, registry) = (&run.attempt.subject, &run.logins.registry);
     if plan.options.id_token && tokens.identity.is_none() {
-        return Err(Obstacle::at(STEP, "the server gave no ID token", "check that it speaks OpenID Connect, or log in without --id-token").error);
+        return Err(Obstacle::at(
+            STEP,
+            "the server gave no ID token",
+            "check that it speaks OpenID Connect, or log in without --id-token",
+        )
+        .error);
     }
     let is_renewable = tokens.refresh_token.is_some() || !plan.flow().has_user();
-    if !is_renewable && !run.request.force && registry.by_id(&subject.grant_id).is_some_and(|old| old.status().renewable) {
-        let cause = "the server gave no refresh token, so the login that works and can be renewed was kept";
+    if !is_renewable
+        && !run.request.force
+        && registry.by_id(&subject.grant_id).is_some_and(|old| old.status().renewable)
+    {
+        let cause =
+            "the server gave no refresh token, so the login that works and can be renewed was kept";
         return Err(Obstacle::at(STEP, cause, "add --force to replace it all the same").error);
     }
 
@@ -28,7 +42,12 @@ pub(super) async fn store(run: &Run, slot: Slot, plan: Plan, Obtained { tokens, 
         resource: Resource::from(&subject.url),
         account: subject.account.clone(),
         url: subject.url.clone(),
-        withheld_scopes: plan.scopes.iter().filter(|scope| !granted.contains(scope)).cloned().collect(),
+        withheld_scopes: plan
+            .scopes
+            .iter()
+            .filter(|scope| !granted.contains(scope))
+            .cloned()
+            .collect(),
         options: plan.options,
         authority: plan.authority,
         registration: plan.registration,
@@ -48,17 +67,32 @@ fn notes(registry: &Registry, terms: &Terms, status: &GrantStatus) -> Vec<String
         notes.push("The server gave no refresh token, so this login cannot be renewed and lasts only as long as its access token.".into());
     }
     // Many servers leave these out of their list although they act on them.
-    let withheld: Vec<_> = terms.withheld_scopes.iter().map(String::as_str).filter(|scope| ![OFFLINE_ACCESS, "openid", "profile", "email"].contains(scope)).collect();
+    let withheld: Vec<_> = terms
+        .withheld_scopes
+        .iter()
+        .map(String::as_str)
+        .filter(|scope| ![OFFLINE_ACCESS, "openid", "profile", "email"].contains(scope))
+        .collect();
     if !withheld.is_empty() {
-        notes.push(format!("The server did not list these scopes as granted: {}.", withheld.join(" ")));
+        notes.push(format!(
+            "The server did not list these scopes as granted: {}.",
+            withheld.join(" ")
+        ));
     }
     if terms.options.dpop && !status.dpop {
         notes.push("The server did not bind the access token to the DPoP key, so it is an ordinary bearer token.".into());
     }
-    let subject = |terms: &Terms| terms.user.as_ref().map(|user| (terms.authority.issuer.clone(), user.subject.clone()));
+    let subject = |terms: &Terms| {
+        terms.user.as_ref().map(|user| (terms.authority.issuer.clone(), user.subject.clone()))
+    };
     let accounts = registry.matching(&Target::from(terms.resource.as_str())).unwrap_or_default();
-    for other in accounts.iter().filter(|other| other.status().reason.is_none()).map(|other| other.terms()) {
-        if other.account != terms.account && terms.user.is_some() && subject(&other) == subject(terms) {
+    for other in
+        accounts.iter().filter(|other| other.status().reason.is_none()).map(|other| other.terms())
+    {
+        if other.account != terms.account
+            && terms.user.is_some()
+            && subject(&other) == subject(terms)
+        {
             notes.push(format!(
                 "The accounts {} and {} are the same person; the browser may have reused its session. For someone else, log in again in a private window or with --param prompt=login.",
                 terms.account, other.account
@@ -66,7 +100,10 @@ fn notes(registry: &Registry, terms: &Terms, status: &GrantStatus) -> Vec<String
         }
     }
     if let Some(file) = registry.vault_status().key_file {
-        notes.push(format!("The vault key is in the file {}, not in a keyring.", broker_proto::text::printable(&file)));
+        notes.push(format!(
+            "The vault key is in the file {}, not in a keyring.",
+            broker_proto::text::printable(&file)
+        ));
     }
     notes
 }

@@ -60,14 +60,19 @@ impl Clients {
                 kept.last_used = uptime();
                 return Ok(kept.client.clone());
             }
-            shelf.kept.iter().find(|kept| kept.recipe.trust == recipe.trust).map(|kept| kept.tls.clone())
+            shelf
+                .kept
+                .iter()
+                .find(|kept| kept.recipe.trust == recipe.trust)
+                .map(|kept| kept.tls.clone())
         };
         let tls = match (loaded, recipe.trust.clone()) {
             (Some(tls), _) => tls,
             (None, None) => tls::trusting_nobody()?,
             (None, Some(trust)) => crate::blocking(move || trust.load()).await?,
         };
-        let client = build(&recipe, tls.clone()).map_err(|error| error.without_url().to_string())?;
+        let client =
+            build(&recipe, tls.clone()).map_err(|error| error.without_url().to_string())?;
         let mut shelf = self.0.lock();
         shelf.kept.retain(|kept| kept.recipe != recipe);
         shelf.kept.push(Kept { recipe, tls, client: client.clone(), last_used: uptime() });

@@ -53,7 +53,11 @@ impl Route {
 
     /// For requests to this one host, which the user named.
     pub(crate) fn only_to(url: &Url) -> Self {
-        Self { named_hosts: url.host_str().map(str::to_owned).into_iter().collect(), reach: Reach::Public, shell: ShellNetwork::default() }
+        Self {
+            named_hosts: url.host_str().map(str::to_owned).into_iter().collect(),
+            reach: Reach::Public,
+            shell: ShellNetwork::default(),
+        }
     }
 
     fn reach_for(&self, url: &Url) -> Reach {
@@ -63,7 +67,9 @@ impl Route {
 
     /// Checks what can be checked without DNS, as for a URL that a browser will be sent to.
     pub(crate) fn check_literal(&self, url: &Url) -> Result<(), NetError> {
-        literal_address(url).map_or(Ok(()), |address| self.reach_for(url).check(address)).map_err(NetError::OutOfReach)
+        literal_address(url)
+            .map_or(Ok(()), |address| self.reach_for(url).check(address))
+            .map_err(NetError::OutOfReach)
     }
 }
 
@@ -95,10 +101,18 @@ impl NetError {
 
     pub(crate) fn hint(&self) -> &'static str {
         match self {
-            Self::OutOfReach(OutOfReach::MorePrivate) => "if you trust that server, name it with `brokerctl login --issuer URL`",
-            Self::OutOfReach(OutOfReach::Forbidden) => "check the URL, or tell the server's operator",
-            Self::Untrusted(_) => "for a private CA, list its PEM file in `ca_files` under `[network]` in config.toml",
-            _ => "check the URL and the network, and try again; `brokerctl doctor URL` shows each step",
+            Self::OutOfReach(OutOfReach::MorePrivate) => {
+                "if you trust that server, name it with `brokerctl login --issuer URL`"
+            }
+            Self::OutOfReach(OutOfReach::Forbidden) => {
+                "check the URL, or tell the server's operator"
+            }
+            Self::Untrusted(_) => {
+                "for a private CA, list its PEM file in `ca_files` under `[network]` in config.toml"
+            }
+            _ => {
+                "check the URL and the network, and try again; `brokerctl doctor URL` shows each step"
+            }
         }
     }
 
@@ -110,7 +124,9 @@ impl NetError {
 impl From<reqwest::Error> for NetError {
     fn from(error: reqwest::Error) -> Self {
         let error = error.without_url();
-        let causes = || std::iter::successors(Some(&error as &(dyn Error + 'static)), |error| (*error).source());
+        let causes = || {
+            std::iter::successors(Some(&error as &(dyn Error + 'static)), |error| (*error).source())
+        };
         if let Some(refusal) = causes().find_map(|cause| cause.downcast_ref()) {
             return Self::OutOfReach(*refusal);
         }
@@ -144,17 +160,36 @@ impl Net {
     }
 
     /// Sends one request and returns the head of its answer.
-    pub(crate) async fn open(&self, route: &Route, connection: Connection, request: Request) -> Result<Response, NetError> {
+    pub(crate) async fn open(
+        &self,
+        route: &Route,
+        connection: Connection,
+        request: Request,
+    ) -> Result<Response, NetError> {
         Ok(self.client(route, connection, request.url()).await?.execute(request).await?)
     }
 
     /// The same, within a time limit.
-    pub(crate) async fn open_within(&self, route: &Route, connection: Connection, request: Request, limit: Duration) -> Result<Response, NetError> {
-        tokio::time::timeout(limit, self.open(route, connection, request)).await.map_err(|_| NetError::timed_out(limit))?
+    pub(crate) async fn open_within(
+        &self,
+        route: &Route,
+        connection: Connection,
+        request: Request,
+        limit: Duration,
+    ) -> Result<Response, NetError> {
+        tokio::time::timeout(limit, self.open(route, connection, request))
+            .await
+            .map_err(|_| NetError::timed_out(limit))?
     }
 
     /// Sends one request and reads its answer, within limits of time and size.
-    pub(crate) async fn fetch(&self, route: &Route, connection: Connection, request: Request, limit: Duration) -> Result<Answer, NetError> {
+    pub(crate) async fn fetch(
+        &self,
+        route: &Route,
+        connection: Connection,
+        request: Request,
+        limit: Duration,
+    ) -> Result<Answer, NetError> {
         let deadline = Instant::now() + limit;
         let mut response = self.open_within(route, connection, request, limit).await?;
         let mut body = Zeroizing::new(Vec::with_capacity(4096));
@@ -162,25 +197,47 @@ impl Net {
             while let Some(chunk) = response.chunk().await? {
                 body.extend_from_slice(&chunk);
                 if body.len() > MAX_ANSWER_BYTES {
-                    return Err(NetError::NoAnswer(format!("the answer is larger than {} MiB", MAX_ANSWER_BYTES >> 20)));
+                    return Err(NetError::NoAnswer(format!(
+                        "the answer is larger than {} MiB",
+                        MAX_ANSWER_BYTES >> 20
+                    )));
                 }
             }
             Ok(())
         };
         let cut = timeout_at(deadline, read).await.unwrap_or(Err(NetError::timed_out(limit))).err();
-        Ok(Answer { status: response.status(), headers: std::mem::take(response.headers_mut()), body, cut })
+        Ok(Answer {
+            status: response.status(),
+            headers: std::mem::take(response.headers_mut()),
+            body,
+            cut,
+        })
     }
 
     /// The client for `url`. Callers that must not wait between a last check and sending take it first.
-    pub(crate) async fn client(&self, route: &Route, connection: Connection, url: &Url) -> Result<reqwest::Client, NetError> {
-        parse_web_url(url.as_str()).map_err(|error| NetError::NotSent(format!("the URL cannot be used: {error}")))?;
+    pub(crate) async fn client(
+        &self,
+        route: &Route,
+        connection: Connection,
+        url: &Url,
+    ) -> Result<reqwest::Client, NetError> {
+        parse_web_url(url.as_str())
+            .map_err(|error| NetError::NotSent(format!("the URL cannot be used: {error}")))?;
         route.check_literal(url)?;
-        let mut recipe = Recipe { connection, reach: route.reach_for(url), proxy: None, trust: None };
+        let mut recipe =
+            Recipe { connection, reach: route.reach_for(url), proxy: None, trust: None };
         if url.scheme() == "https" {
-            let config = self.config.working().map_err(|mistake| NetError::NotSent(mistake.message))?;
-            let configured = config.network.ca_files.iter().flat_map(|files| files.as_slice()).map(|file| self.config.resolve(file));
+            let config =
+                self.config.working().map_err(|mistake| NetError::NotSent(mistake.message))?;
+            let configured = config
+                .network
+                .ca_files
+                .iter()
+                .flat_map(|files| files.as_slice())
+                .map(|file| self.config.resolve(file));
             // The shell's file may be long gone, and the system's authorities may be enough.
-            let from_shell = route.shell.ca_file.iter().map(PathBuf::from).filter(|file| file.exists());
+            let from_shell =
+                route.shell.ca_file.iter().map(PathBuf::from).filter(|file| file.exists());
             recipe.trust = Some(Trust::new(configured.chain(from_shell)));
             recipe.proxy = Proxy::choose(url, &config.network, &route.shell);
         }
@@ -195,7 +252,9 @@ pub(crate) fn shown(url: &Url) -> String {
 
 /// Where a redirect points, if the answer is one.
 pub(crate) fn redirect_target(from: &Url, status: StatusCode, headers: &HeaderMap) -> Option<Url> {
-    let location = headers.get(header::LOCATION).filter(|_| matches!(status.as_u16(), 301..=303 | 307 | 308))?;
+    let location = headers
+        .get(header::LOCATION)
+        .filter(|_| matches!(status.as_u16(), 301..=303 | 307 | 308))?;
     from.join(location.to_str().ok()?).ok()
 }
 

@@ -23,13 +23,23 @@ impl Proxy {
         let destination = url.origin().ascii_serialization().parse().ok()?;
         let named = config.proxy.as_ref().or(shell.proxy.as_ref());
         let configured = config.no_proxy.iter().flat_map(|hosts| hosts.as_slice());
-        let exceptions = configured.chain(&shell.no_proxy).map(String::as_str).collect::<Vec<_>>().join(",");
+        let exceptions =
+            configured.chain(&shell.no_proxy).map(String::as_str).collect::<Vec<_>>().join(",");
         let system = || {
             let found = Matcher::from_system().intercept(&destination)?;
-            Some(Self { url: found.uri().to_string().into(), authorization: found.basic_auth().cloned() })
+            Some(Self {
+                url: found.uri().to_string().into(),
+                authorization: found.basic_auth().cloned(),
+            })
         };
-        let proxy = named.map(|url| Self { url: url.expose().trim().into(), authorization: None }).or_else(system)?;
-        let found = Matcher::builder().all(proxy.url.expose()).no(exceptions).build().intercept(&destination)?;
+        let proxy = named
+            .map(|url| Self { url: url.expose().trim().into(), authorization: None })
+            .or_else(system)?;
+        let found = Matcher::builder()
+            .all(proxy.url.expose())
+            .no(exceptions)
+            .build_lossy()
+            .intercept(&destination)?;
         // Loopback means something else to a proxy on another machine.
         let is_local = found.uri().to_string().parse().is_ok_and(|proxy| is_loopback(&proxy));
         (is_local || !is_loopback(url)).then_some(proxy)
@@ -43,7 +53,7 @@ impl Proxy {
 
 pub(crate) fn is_proxy_url(text: &str) -> bool {
     let anywhere = http::Uri::from_static("https://example.com");
-    Matcher::builder().all(text.trim()).build().intercept(&anywhere).is_some()
+    Matcher::builder().all(text.trim()).build_lossy().intercept(&anywhere).is_some()
 }
 
 #[cfg(test)]
@@ -55,13 +65,20 @@ mod tests {
         let no_proxy = Some(OneOrMany::One("inside.example".into()));
         let config = NetworkConfig { proxy: config.map(Secret::from), no_proxy, ca_files: None };
         let shell = ShellNetwork { proxy: shell.map(Secret::from), ..ShellNetwork::default() };
-        Proxy::choose(&url.parse().unwrap(), &config, &shell).map(|proxy| proxy.url.expose().to_owned())
+        Proxy::choose(&url.parse().unwrap(), &config, &shell)
+            .map(|proxy| proxy.url.expose().to_owned())
     }
 
     #[test]
     fn the_file_outranks_the_shell() {
-        assert_eq!(chosen("https://a.example", None, Some("http://shell:1")).unwrap(), "http://shell:1");
-        assert_eq!(chosen("https://a.example", Some("http://file:1"), Some("http://shell:1")).unwrap(), "http://file:1");
+        assert_eq!(
+            chosen("https://a.example", None, Some("http://shell:1")).unwrap(),
+            "http://shell:1"
+        );
+        assert_eq!(
+            chosen("https://a.example", Some("http://file:1"), Some("http://shell:1")).unwrap(),
+            "http://file:1"
+        );
         assert_eq!(chosen("https://a.example", Some(""), Some("http://shell:1")), None);
     }
 

@@ -76,7 +76,9 @@ pub(super) fn literal_address(url: &Url) -> Option<IpAddr> {
 /// The IPv4 address inside a mapped or NAT64 one.
 fn unwrapped(address: IpAddr) -> IpAddr {
     match address {
-        IpAddr::V6(v6) if v6.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => Ipv4Addr::from_bits(v6.to_bits() as u32).into(),
+        IpAddr::V6(v6) if v6.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => {
+            Ipv4Addr::from_bits(v6.to_bits() as u32).into()
+        }
         address => address.to_canonical(),
     }
 }
@@ -99,7 +101,8 @@ impl Resolve for Reach {
             addresses.retain(|address| reach.check(*address).is_ok());
             match refusal {
                 Some(refusal) if addresses.is_empty() => Err(refusal.into()),
-                _ => Ok(Box::new(addresses.into_iter().map(|address| SocketAddr::new(address, 0))) as Addrs),
+                _ => Ok(Box::new(addresses.into_iter().map(|address| SocketAddr::new(address, 0)))
+                    as Addrs),
             }
         })
     }
@@ -115,7 +118,20 @@ mod tests {
 
     #[test]
     fn a_public_server_cannot_point_inwards() {
-        let inward = ["localhost", "127.9.0.1", "2130706433", "0x7f.1", "[::1]", "[::ffff:127.0.0.1]", "10.0.0.1", "172.16.0.1", "192.168.0.1", "100.64.0.1", "[fd12::1]", "[64:ff9b::a00:1]"];
+        let inward = [
+            "localhost",
+            "127.9.0.1",
+            "2130706433",
+            "0x7f.1",
+            "[::1]",
+            "[::ffff:127.0.0.1]",
+            "10.0.0.1",
+            "172.16.0.1",
+            "192.168.0.1",
+            "100.64.0.1",
+            "[fd12::1]",
+            "[64:ff9b::a00:1]",
+        ];
         for host in inward {
             assert_eq!(check(Reach::Public, host), Err(OutOfReach::MorePrivate), "{host}");
             assert_eq!(check(Reach::Loopback, host), Ok(()), "{host}");
@@ -132,7 +148,16 @@ mod tests {
 
     #[test]
     fn nobody_can_point_at_link_local_or_reserved_addresses() {
-        for host in ["169.254.169.254", "[::ffff:169.254.169.254]", "[fe80::1]", "[fd00:ec2::254]", "0.0.0.0", "[::]", "224.0.0.1", "255.255.255.255"] {
+        for host in [
+            "169.254.169.254",
+            "[::ffff:169.254.169.254]",
+            "[fe80::1]",
+            "[fd00:ec2::254]",
+            "0.0.0.0",
+            "[::]",
+            "224.0.0.1",
+            "255.255.255.255",
+        ] {
             assert_eq!(check(Reach::Loopback, host), Err(OutOfReach::Forbidden), "{host}");
         }
     }

@@ -26,10 +26,14 @@ impl Trust {
     pub(super) fn load(&self) -> Result<ClientConfig, String> {
         let mut extra = Vec::new();
         for (file, _) in &self.0 {
-            let unusable = |cause: &dyn std::fmt::Display| format!("the CA file {} cannot be used: {cause}", file.display());
+            let unusable = |cause: &dyn std::fmt::Display| {
+                format!("the CA file {} cannot be used: {cause}", file.display())
+            };
             let text = std::fs::read(file).map_err(|error| unusable(&error))?;
             let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
-            let found = CertificateDer::pem_slice_iter(text).collect::<Result<Vec<_>, _>>().map_err(|error| unusable(&error))?;
+            let found = CertificateDer::pem_slice_iter(text)
+                .collect::<Result<Vec<_>, _>>()
+                .map_err(|error| unusable(&error))?;
             if found.is_empty() {
                 return Err(unusable(&"it holds no PEM certificate"));
             }
@@ -37,8 +41,12 @@ impl Trust {
         }
         let builder = builder()?;
         let verifier = Verifier::new_with_extra_roots(extra, builder.crypto_provider().clone());
-        let verifier = verifier.map_err(|error| format!("no certificate authorities could be loaded: {error}"))?;
-        Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
+        let verifier = verifier
+            .map_err(|error| format!("no certificate authorities could be loaded: {error}"))?;
+        Ok(builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier))
+            .with_no_client_auth())
     }
 }
 
@@ -48,6 +56,12 @@ pub(super) fn trusting_nobody() -> Result<ClientConfig, String> {
 }
 
 fn builder() -> Result<rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier>, String> {
+    #[expect(
+        deprecated,
+        reason = "the other provider has post-quantum key exchange, but builds several times more slowly and gathers entropy at start-up"
+    )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(|error| error.to_string())
+    ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())
 }

@@ -25,7 +25,16 @@ pub(crate) struct Authority {
 impl Authority {
     pub(crate) fn of_public_client(token_endpoint: Url, client_id: &str, route: Route) -> Self {
         let client = Some(Client { id: client_id.to_owned(), credential: Credential::None });
-        Self { issuer: None, token_endpoint, revocation_endpoint: None, client, resource: None, needs_scope_on_refresh: false, dpop: None, route }
+        Self {
+            issuer: None,
+            token_endpoint,
+            revocation_endpoint: None,
+            client,
+            resource: None,
+            needs_scope_on_refresh: false,
+            dpop: None,
+            route,
+        }
     }
 
     pub(crate) fn reached_by<'a>(&'a self, net: &'a Net) -> Server<'a> {

@@ -41,12 +41,20 @@ impl Challenge {
         let mut is_oauth = true;
         for item in Items(header) {
             match item {
-                Item::Word(scheme) if scheme.eq_ignore_ascii_case("bearer") => (is_oauth, self.offers_bearer) = (true, true),
-                Item::Word(scheme) if scheme.eq_ignore_ascii_case("dpop") => (is_oauth, self.offers_dpop) = (true, true),
+                Item::Word(scheme) if scheme.eq_ignore_ascii_case("bearer") => {
+                    (is_oauth, self.offers_bearer) = (true, true)
+                }
+                Item::Word(scheme) if scheme.eq_ignore_ascii_case("dpop") => {
+                    (is_oauth, self.offers_dpop) = (true, true)
+                }
                 Item::Word(_) => is_oauth = false,
                 Item::Parameter(name, value) => match name.to_ascii_lowercase().as_str() {
-                    "resource_metadata" if !value.is_empty() => drop(self.resource_metadata.get_or_insert(value)),
-                    "scope" if is_oauth && self.scopes.is_empty() => self.scopes = scope::from_server([value.as_str()]),
+                    "resource_metadata" if !value.is_empty() => {
+                        drop(self.resource_metadata.get_or_insert(value))
+                    }
+                    "scope" if is_oauth && self.scopes.is_empty() => {
+                        self.scopes = scope::from_server([value.as_str()])
+                    }
                     "error" if is_oauth => self.errors.push(value),
                     _ => {}
                 },
@@ -133,9 +141,13 @@ mod tests {
 
     #[test]
     fn another_scheme_is_no_oauth_challenge() {
-        let header = |name: &'static str, value: &str| HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
+        let header = |name: &'static str, value: &str| {
+            HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())])
+        };
         assert_eq!(Challenge::read(&header(HEADERS[0], r#"Basic realm="x""#)), None);
-        assert!(Challenge::read(&header(HEADERS[1], "DPoP algs=\"ES256\"")).unwrap().is_dpop_only());
+        assert!(
+            Challenge::read(&header(HEADERS[1], "DPoP algs=\"ES256\"")).unwrap().is_dpop_only()
+        );
     }
 
     proptest! {

@@ -36,7 +36,8 @@ impl Credential {
     /// The body before Basic, whose encoding servers disagree about. Basic where nothing is listed,
     /// as RFC 8414 has it.
     pub(crate) fn for_secret(secret: Secret, server: &ServerMetadata) -> Self {
-        let in_body = server.offers_auth_method(SECRET_POST) || (server.offers_auth_method("none") && !server.offers_auth_method(SECRET_BASIC));
+        let in_body = server.offers_auth_method(SECRET_POST)
+            || (server.offers_auth_method("none") && !server.offers_auth_method(SECRET_BASIC));
         if in_body { Self::Post(secret) } else { Self::Basic(secret) }
     }
 }
@@ -56,16 +57,23 @@ impl Client {
             Credential::Post(secret) => fields.push(("client_secret", secret.clone())),
             Credential::Basic(secret) => {
                 // RFC 6749, section 2.3.1: both parts are form-encoded first.
-                let encoded = |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
-                let pair = Secret::from(format!("{}:{}", encoded(&self.id), encoded(secret.expose())));
-                let authorization = Some(format!("Basic {}", BASE64_STANDARD.encode(pair.expose())).into());
+                let encoded = |text: &str| {
+                    url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>()
+                };
+                let pair =
+                    Secret::from(format!("{}:{}", encoded(&self.id), encoded(secret.expose())));
+                let authorization =
+                    Some(format!("Basic {}", BASE64_STANDARD.encode(pair.expose())).into());
                 return Ok(Proof { fields: Vec::new(), authorization });
             }
             Credential::PrivateKey(pem) => {
                 let now = Moment::now().timestamp();
                 let claims = json!({"iss": self.id, "sub": self.id, "aud": audience, "jti": random_id(), "iat": now, "exp": now + ASSERTION_LIFETIME_SECS});
                 let assertion = SigningKey::from_pem(pem)?.sign(json!({"typ": "JWT"}), &claims)?;
-                fields.extend([("client_assertion_type", ASSERTION_TYPE.into()), ("client_assertion", assertion)]);
+                fields.extend([
+                    ("client_assertion_type", ASSERTION_TYPE.into()),
+                    ("client_assertion", assertion),
+                ]);
             }
         }
         Ok(Proof { fields, authorization: None })

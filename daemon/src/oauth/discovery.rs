@@ -24,12 +24,20 @@ pub(crate) struct Discovery {
 
 impl Discovery {
     /// `known_issuer` is preferred when the resource names several.
-    pub(crate) async fn run(explorer: &mut Explorer<'_>, url: &Url, options: &LoginOptions, known_issuer: Option<&str>) -> Result<Self, Obstacle> {
+    pub(crate) async fn run(
+        explorer: &mut Explorer<'_>,
+        url: &Url,
+        options: &LoginOptions,
+        known_issuer: Option<&str>,
+    ) -> Result<Self, Obstacle> {
         let mut notes = Vec::new();
         let (challenge, metadata) = match examine_resource(explorer, url).await {
             // Such a resource may be one that only its own client can reach, like a cluster's API.
             Err(obstacle) if options.issuer.is_some() || options.token_endpoint.is_some() => {
-                notes.push(format!("Going on without the resource's metadata, since {}.", obstacle.error));
+                notes.push(format!(
+                    "Going on without the resource's metadata, since {}.",
+                    obstacle.error
+                ));
                 (None, None)
             }
             examined => examined?,
@@ -37,7 +45,12 @@ impl Discovery {
         let (challenge, metadata) = (challenge.unwrap_or_default(), metadata.unwrap_or_default());
         let resource = match metadata.identifier_for(url) {
             Some(published) => published.clone(),
-            None if metadata.identifiers.is_empty() || options.resource.is_some() || options.no_resource => Resource::from(url).to_string(),
+            None if metadata.identifiers.is_empty()
+                || options.resource.is_some()
+                || options.no_resource =>
+            {
+                Resource::from(url).to_string()
+            }
             None => return Err(foreign_resource(url, &metadata.identifiers[0])),
         };
 
@@ -47,7 +60,9 @@ impl Discovery {
         let browser_url = server.authorization_endpoint.iter();
         for endpoint in browser_url.chain([&server.token_endpoint]) {
             let checked = explorer.route.check_literal(endpoint);
-            checked.map_err(|error| Obstacle::at(STEP, format_args!("{}: {error}", shown(endpoint)), error.hint()))?;
+            checked.map_err(|error| {
+                Obstacle::at(STEP, format_args!("{}: {error}", shown(endpoint)), error.hint())
+            })?;
         }
         explorer.conclude(format_args!("tokens come from {}", shown(&server.token_endpoint)));
         let requires_dpop = metadata.requires_dpop || challenge.is_dpop_only();
@@ -56,9 +71,14 @@ impl Discovery {
     }
 }
 
-async fn examine_resource(explorer: &mut Explorer<'_>, url: &Url) -> Result<(Option<Challenge>, Option<ResourceMetadata>), Obstacle> {
+async fn examine_resource(
+    explorer: &mut Explorer<'_>,
+    url: &Url,
+) -> Result<(Option<Challenge>, Option<ResourceMetadata>), Obstacle> {
     let challenge = explorer.draw_challenge(url).await?;
-    let named = challenge.as_ref().and_then(|challenge| url.join(challenge.resource_metadata.as_deref()?).ok());
+    let named = challenge
+        .as_ref()
+        .and_then(|challenge| url.join(challenge.resource_metadata.as_deref()?).ok());
     // A server behind a TLS proxy often names its own plain http address. The usual places remain.
     let named = named.filter(|named| parse_web_url(named.as_str()).is_ok());
     explorer.conclude(match (&challenge, &named) {
@@ -66,10 +86,17 @@ async fn examine_resource(explorer: &mut Explorer<'_>, url: &Url) -> Result<(Opt
         (Some(_), None) => "the challenge names no usable metadata; trying the usual places",
         (None, None) => "there is no challenge; trying the usual places",
     });
-    let usual = ResourceMetadata::locations(url).into_iter().filter(|location| Some(location) != named.as_ref());
+    let usual = ResourceMetadata::locations(url)
+        .into_iter()
+        .filter(|location| Some(location) != named.as_ref());
     for location in named.clone().into_iter().chain(usual) {
-        if let Some(metadata) = explorer.document(&location).await?.as_ref().and_then(ResourceMetadata::read) {
-            explorer.conclude(format_args!("the resource names {} authorization server(s)", metadata.servers.len()));
+        if let Some(metadata) =
+            explorer.document(&location).await?.as_ref().and_then(ResourceMetadata::read)
+        {
+            explorer.conclude(format_args!(
+                "the resource names {} authorization server(s)",
+                metadata.servers.len()
+            ));
             return Ok((challenge, Some(metadata)));
         }
     }
@@ -77,12 +104,20 @@ async fn examine_resource(explorer: &mut Explorer<'_>, url: &Url) -> Result<(Opt
     Ok((challenge, None))
 }
 
-async fn find_server(explorer: &mut Explorer<'_>, url: &Url, options: &LoginOptions, issuers: &[String]) -> Result<ServerMetadata, Obstacle> {
+async fn find_server(
+    explorer: &mut Explorer<'_>,
+    url: &Url,
+    options: &LoginOptions,
+    issuers: &[String],
+) -> Result<ServerMetadata, Obstacle> {
     let given = |text: &Option<String>| text.as_deref().and_then(|text| parse_web_url(text).ok());
     let origin = &url[..Position::BeforePath];
     let found = match (&options.issuer, given(&options.token_endpoint)) {
         (Some(issuer), token_endpoint) => {
-            let bare = token_endpoint.map(|endpoint| ServerMetadata { issuer: Some(issuer.clone()), ..ServerMetadata::bare(endpoint) });
+            let bare = token_endpoint.map(|endpoint| ServerMetadata {
+                issuer: Some(issuer.clone()),
+                ..ServerMetadata::bare(endpoint)
+            });
             fetch_server(explorer, issuer).await?.or(bare)
         }
         (None, Some(token_endpoint)) => Some(ServerMetadata::bare(token_endpoint)),
@@ -97,14 +132,18 @@ async fn find_server(explorer: &mut Explorer<'_>, url: &Url, options: &LoginOpti
     };
     server.has_s256 |= options.authorization_endpoint.is_some();
     server.token_endpoint = given(&options.token_endpoint).unwrap_or(server.token_endpoint);
-    server.authorization_endpoint = given(&options.authorization_endpoint).or(server.authorization_endpoint);
+    server.authorization_endpoint =
+        given(&options.authorization_endpoint).or(server.authorization_endpoint);
     server.device_endpoint = given(&options.device_endpoint).or(server.device_endpoint);
     server.revocation_endpoint = given(&options.revocation_endpoint).or(server.revocation_endpoint);
     Ok(server)
 }
 
 /// The first that works. If none does, the first one's obstacle.
-async fn first_server(explorer: &mut Explorer<'_>, issuers: &[String]) -> Result<Option<ServerMetadata>, Obstacle> {
+async fn first_server(
+    explorer: &mut Explorer<'_>,
+    issuers: &[String],
+) -> Result<Option<ServerMetadata>, Obstacle> {
     let mut first_obstacle = None;
     for issuer in issuers {
         match fetch_server(explorer, issuer).await {
@@ -116,12 +155,25 @@ async fn first_server(explorer: &mut Explorer<'_>, issuers: &[String]) -> Result
     first_obstacle.map_or(Ok(None), Err)
 }
 
-async fn fetch_server(explorer: &mut Explorer<'_>, issuer: &str) -> Result<Option<ServerMetadata>, Obstacle> {
+async fn fetch_server(
+    explorer: &mut Explorer<'_>,
+    issuer: &str,
+) -> Result<Option<ServerMetadata>, Obstacle> {
     let url = issuer_url(issuer)?;
     let mut mismatch = None;
     for location in ServerMetadata::locations(&url) {
-        let Some(read) = explorer.document(&location).await?.as_ref().and_then(ServerMetadata::read) else { continue };
-        let server = read.map_err(|cause| Obstacle::at(STEP, format_args!("{}: {cause}", shown(&location)), "tell the server's operator"))?;
+        let Some(read) =
+            explorer.document(&location).await?.as_ref().and_then(ServerMetadata::read)
+        else {
+            continue;
+        };
+        let server = read.map_err(|cause| {
+            Obstacle::at(
+                STEP,
+                format_args!("{}: {cause}", shown(&location)),
+                "tell the server's operator",
+            )
+        })?;
         if server.is_issued_by(issuer) {
             explorer.conclude(format_args!("the issuer is {}", shown(&url)));
             return Ok(Some(server));
@@ -140,18 +192,28 @@ fn legacy_server(base: &str) -> Result<ServerMetadata, Obstacle> {
         url.set_path(path);
         url
     };
-    Ok(ServerMetadata { authorization_endpoint: Some(at("/authorize")), registration_endpoint: Some(at("/register")), ..ServerMetadata::bare(at("/token")) })
+    Ok(ServerMetadata {
+        authorization_endpoint: Some(at("/authorize")),
+        registration_endpoint: Some(at("/register")),
+        ..ServerMetadata::bare(at("/token"))
+    })
 }
 
 fn issuer_url(issuer: &str) -> Result<Url, Obstacle> {
     parse_web_url(issuer).map_err(|error| {
-        Obstacle::at(STEP, format_args!("the resource names an authorization server that cannot be used: {error}"), "name the right one with --issuer URL")
+        Obstacle::at(
+            STEP,
+            format_args!("the resource names an authorization server that cannot be used: {error}"),
+            "name the right one with --issuer URL",
+        )
     })
 }
 
 fn no_metadata(origin: &str, issuer: Option<&str>) -> Obstacle {
     let cause = match issuer {
-        Some(issuer) => format!("the authorization server {} publishes no metadata", excerpt(issuer)),
+        Some(issuer) => {
+            format!("the authorization server {} publishes no metadata", excerpt(issuer))
+        }
         None => format!("{origin} publishes no OAuth metadata, so it may not use OAuth"),
     };
     let hint = "check the URL; or name the server with --issuer URL, or with --authorization-endpoint and --token-endpoint; \
@@ -162,7 +224,11 @@ fn no_metadata(origin: &str, issuer: Option<&str>) -> Obstacle {
 fn foreign_issuer(asked: &Url, published: Option<&str>) -> Obstacle {
     let Some(published) = published.filter(|published| parse_web_url(published).is_ok()) else {
         let hint = "give its endpoints with --authorization-endpoint and --token-endpoint, and leave out --issuer";
-        return Obstacle::at(STEP, format_args!("the metadata of {} names no usable issuer", shown(asked)), hint);
+        return Obstacle::at(
+            STEP,
+            format_args!("the metadata of {} names no usable issuer", shown(asked)),
+            hint,
+        );
     };
     let published = excerpt(published);
     let cause = format!("the metadata of {} names another issuer, {published}", shown(asked));
@@ -173,7 +239,16 @@ fn foreign_issuer(asked: &Url, published: Option<&str>) -> Obstacle {
 /// A token asked for under another resource's name could be replayed there by this one.
 fn foreign_resource(url: &Url, published: &str) -> Obstacle {
     let published = excerpt(published.split('?').next().unwrap_or_default());
-    let cause = format!("the metadata is for the resource {published}, which does not cover {}", shown(url));
+    let cause = format!(
+        "the metadata is for the resource {published}, which does not cover {}",
+        shown(url)
+    );
     let word = shell_word(&published);
-    Obstacle::at(STEP, cause, format_args!("log in to that URL; or, if you trust this server with tokens for it, add --resource {word}"))
+    Obstacle::at(
+        STEP,
+        cause,
+        format_args!(
+            "log in to that URL; or, if you trust this server with tokens for it, add --resource {word}"
+        ),
+    )
 }

@@ -9,15 +9,20 @@ pub(super) struct Document(Map<String, Value>);
 impl Document {
     /// Whatever the Content-Type says, and after a byte order mark.
     pub(super) fn from_json(body: &[u8]) -> Option<Self> {
-        serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)).ok().map(Self)
+        serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
+            .ok()
+            .map(Self)
     }
 
     /// Token endpoints may also answer with a form.
     pub(super) fn from_json_or_form(body: &[u8]) -> Option<Self> {
         Self::from_json(body).or_else(|| {
             let text = body.trim_ascii();
-            let is_form = text.first().is_some_and(u8::is_ascii_alphabetic) && text.contains(&b'=') && !text.contains(&b'\n');
-            let fields = url::form_urlencoded::parse(text).map(|(name, value)| (name.into_owned(), value.into_owned().into()));
+            let is_form = text.first().is_some_and(u8::is_ascii_alphabetic)
+                && text.contains(&b'=')
+                && !text.contains(&b'\n');
+            let fields = url::form_urlencoded::parse(text)
+                .map(|(name, value)| (name.into_owned(), value.into_owned().into()));
             is_form.then(|| Self(fields.collect()))
         })
     }
@@ -33,7 +38,9 @@ impl Document {
 
     /// A string, or a number that stands where one should.
     pub(super) fn identifier(&self, name: &str) -> Option<String> {
-        self.text(name).map(str::to_owned).or_else(|| self.0.get(name)?.as_number().map(ToString::to_string))
+        self.text(name)
+            .map(str::to_owned)
+            .or_else(|| self.0.get(name)?.as_number().map(ToString::to_string))
     }
 
     /// A list of strings, or one string.

@@ -39,11 +39,18 @@ pub(crate) struct DpopKey {
 impl DpopKey {
     pub(crate) fn generate() -> Result<Self, KeyError> {
         let (algorithm, random) = (&ECDSA_P256_SHA256_FIXED_SIGNING, SystemRandom::new());
-        let pkcs8 = EcdsaKeyPair::generate_pkcs8(algorithm, &random).map_err(|_| KeyError::Signing)?;
-        let pair = EcdsaKeyPair::from_pkcs8(algorithm, pkcs8.as_ref(), &random).map_err(|_| KeyError::Signing)?;
+        let pkcs8 =
+            EcdsaKeyPair::generate_pkcs8(algorithm, &random).map_err(|_| KeyError::Signing)?;
+        let pair = EcdsaKeyPair::from_pkcs8(algorithm, pkcs8.as_ref(), &random)
+            .map_err(|_| KeyError::Signing)?;
         // An uncompressed point: one marker byte, then both coordinates.
         let (x, y) = pair.public_key().as_ref()[1..].split_at(32);
-        Ok(Self { pkcs8: BASE64.encode(pkcs8).into(), x: BASE64.encode(x), y: BASE64.encode(y), nonces: Arc::default() })
+        Ok(Self {
+            pkcs8: BASE64.encode(pkcs8).into(),
+            x: BASE64.encode(x),
+            y: BASE64.encode(y),
+            nonces: Arc::default(),
+        })
     }
 
     /// RFC 7638, which binds an authorization code to this key.
@@ -52,7 +59,13 @@ impl DpopKey {
     }
 
     /// The value of the `DPoP` header for one request.
-    pub(crate) fn proof(&self, party: Party, method: &Method, url: &Url, access_token: Option<&Secret>) -> Result<HeaderValue, KeyError> {
+    pub(crate) fn proof(
+        &self,
+        party: Party,
+        method: &Method,
+        url: &Url,
+        access_token: Option<&Secret>,
+    ) -> Result<HeaderValue, KeyError> {
         let header = json!({"typ": "dpop+jwt", "jwk": {"kty": "EC", "crv": "P-256", "x": self.x, "y": self.y}});
         let mut claims = json!({"jti": random_id(), "htm": method.as_str(), "htu": &url[..Position::AfterPath], "iat": Moment::now().timestamp()});
         if let Some(token) = access_token {
@@ -61,14 +74,18 @@ impl DpopKey {
         if let Some(nonce) = &self.nonces.lock()[party as usize] {
             claims["nonce"] = nonce.as_str().into();
         }
-        let der = Zeroizing::new(BASE64.decode(self.pkcs8.expose()).map_err(|_| KeyError::Unsupported)?);
-        let proof = SigningKey::from_der(&PrivateKeyDer::Pkcs8(der.as_slice().into()))?.sign(header, &claims)?;
+        let der =
+            Zeroizing::new(BASE64.decode(self.pkcs8.expose()).map_err(|_| KeyError::Unsupported)?);
+        let proof = SigningKey::from_der(&PrivateKeyDer::Pkcs8(der.as_slice().into()))?
+            .sign(header, &claims)?;
         proof.expose().parse().map_err(|_| KeyError::Signing)
     }
 
     /// Keeps the nonce that any answer may bring. Returns whether there was one.
     pub(crate) fn note_nonce(&self, party: Party, headers: &HeaderMap) -> bool {
-        let Some(nonce) = headers.get("dpop-nonce").and_then(|nonce| nonce.to_str().ok()) else { return false };
+        let Some(nonce) = headers.get("dpop-nonce").and_then(|nonce| nonce.to_str().ok()) else {
+            return false;
+        };
         self.nonces.lock()[party as usize] = Some(nonce.to_owned());
         true
     }

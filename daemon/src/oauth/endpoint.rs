@@ -29,7 +29,8 @@ const EXCHANGE_GRANT: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 const TOKEN_WAIT: Duration = Duration::from_secs(120);
 const OTHER_WAIT: Duration = Duration::from_secs(15);
 /// Fields whose values a message may repeat. All others count as secret.
-const PUBLIC_FIELDS: [&str; 6] = ["grant_type", "scope", "resource", "redirect_uri", "audience", "token_type_hint"];
+const PUBLIC_FIELDS: [&str; 6] =
+    ["grant_type", "scope", "resource", "redirect_uri", "audience", "token_type_hint"];
 
 type Fields<'a> = Vec<(&'static str, &'a str)>;
 
@@ -57,8 +58,17 @@ pub(crate) struct DeviceCode {
 }
 
 impl Server<'_> {
-    pub(crate) async fn exchange_code(&self, code: &Secret, verifier: &str, redirect_uri: &str) -> Reply {
-        let fields = vec![("code", code.expose()), ("code_verifier", verifier), ("redirect_uri", redirect_uri)];
+    pub(crate) async fn exchange_code(
+        &self,
+        code: &Secret,
+        verifier: &str,
+        redirect_uri: &str,
+    ) -> Reply {
+        let fields = vec![
+            ("code", code.expose()),
+            ("code_verifier", verifier),
+            ("redirect_uri", redirect_uri),
+        ];
         self.grant("authorization_code", fields, &[]).await
     }
 
@@ -81,7 +91,12 @@ impl Server<'_> {
     }
 
     /// Asks this server, an identity provider, for an assertion (ID-JAG) that `audience` accepts.
-    pub(crate) async fn identity_assertion(&self, id_token: &Secret, audience: &Authority, scopes: &[String]) -> Result<Secret, Failure> {
+    pub(crate) async fn identity_assertion(
+        &self,
+        id_token: &Secret,
+        audience: &Authority,
+        scopes: &[String],
+    ) -> Result<Secret, Failure> {
         let scope = scopes.join(" ");
         let fields = vec![
             ("grant_type", EXCHANGE_GRANT),
@@ -96,11 +111,19 @@ impl Server<'_> {
         if let Some(failure) = &mut reply.failure {
             failure.summary.insert_str(0, "at the identity provider, ");
         }
-        let assertion = reply.into_result()?.access.ok_or_else(|| Failure::not_spent("the identity provider gave no assertion"))?;
+        let assertion = reply
+            .into_result()?
+            .access
+            .ok_or_else(|| Failure::not_spent("the identity provider gave no assertion"))?;
         Ok(assertion.value)
     }
 
-    pub(crate) async fn start_device(&self, endpoint: &Url, scopes: &[String], params: &[(String, String)]) -> Result<DeviceCode, Failure> {
+    pub(crate) async fn start_device(
+        &self,
+        endpoint: &Url,
+        scopes: &[String],
+        params: &[(String, String)],
+    ) -> Result<DeviceCode, Failure> {
         let scope = scopes.join(" ");
         let mut fields = vec![("scope", scope.as_str()), ("resource", self.resource())];
         fields.extend(params.iter().map(|(name, value)| (name.as_str(), value.as_str())));
@@ -120,15 +143,26 @@ impl Server<'_> {
                 interval: document.seconds("interval").map(Duration::from_secs),
             })
         };
-        read().ok_or_else(|| Failure::not_spent("the server's answer lacks a device code, a user code or a usable https address"))
+        read().ok_or_else(|| {
+            Failure::not_spent(
+                "the server's answer lacks a device code, a user code or a usable https address",
+            )
+        })
     }
 
     /// RFC 7009.
     pub(crate) async fn revoke(&self, token: &Secret, hint: &str) -> Result<Revocation, Failure> {
-        let Some(endpoint) = &self.authority.revocation_endpoint else { return Ok(Revocation::NotOffered) };
-        match self.other_request(endpoint, &[("token", token.expose()), ("token_type_hint", hint)]).await {
+        let Some(endpoint) = &self.authority.revocation_endpoint else {
+            return Ok(Revocation::NotOffered);
+        };
+        match self
+            .other_request(endpoint, &[("token", token.expose()), ("token_type_hint", hint)])
+            .await
+        {
             Ok(_) => Ok(Revocation::Done),
-            Err(failure) if failure.has_code("unsupported_token_type") => Ok(Revocation::NotOffered),
+            Err(failure) if failure.has_code("unsupported_token_type") => {
+                Ok(Revocation::NotOffered)
+            }
             // Some servers say so of a token that is already dead, where the RFC has them answer 200.
             Err(failure) if failure.has_code("invalid_token") => Ok(Revocation::Done),
             Err(failure) => Err(failure),
@@ -137,7 +171,12 @@ impl Server<'_> {
 
     async fn grant(&self, grant_type: &str, fields: Fields<'_>, scopes: &[String]) -> Reply {
         let scope = scopes.join(" ");
-        let fields = [vec![("grant_type", grant_type)], fields, vec![("scope", &scope), ("resource", self.resource())]].concat();
+        let fields = [
+            vec![("grant_type", grant_type)],
+            fields,
+            vec![("scope", &scope), ("resource", self.resource())],
+        ]
+        .concat();
         self.token_request(&fields).await
     }
 
@@ -145,7 +184,9 @@ impl Server<'_> {
         let (reply, has_nonce) = self.token_attempt(fields).await;
         // Not a refusal: the server has spent nothing, and wants its nonce in the proof.
         match &reply.failure {
-            Some(failure) if has_nonce && failure.has_code("use_dpop_nonce") => self.token_attempt(fields).await.0,
+            Some(failure) if has_nonce && failure.has_code("use_dpop_nonce") => {
+                self.token_attempt(fields).await.0
+            }
             _ => reply,
         }
     }
@@ -157,20 +198,31 @@ impl Server<'_> {
             let (mut request, proof) = self.request(endpoint, fields)?;
             if let Some(key) = dpop {
                 let proof = key.proof(Party::AuthorizationServer, &Method::POST, endpoint, None);
-                request.headers_mut().insert("dpop", proof.map_err(|error| Failure::not_spent(format!("the DPoP key cannot be used: {error}")))?);
+                request.headers_mut().insert(
+                    "dpop",
+                    proof.map_err(|error| {
+                        Failure::not_spent(format!("the DPoP key cannot be used: {error}"))
+                    })?,
+                );
             }
             let answer = self.post(request, TOKEN_WAIT).await?;
-            let has_nonce = dpop.is_some_and(|key| key.note_nonce(Party::AuthorizationServer, &answer.headers));
+            let has_nonce =
+                dpop.is_some_and(|key| key.note_nonce(Party::AuthorizationServer, &answer.headers));
             Ok((Reply::read(answer, &self.secrets(fields, &proof), dpop.is_some()), has_nonce))
         };
         attempt.await.unwrap_or_else(|failure: Failure| (failure.into(), false))
     }
 
-    async fn other_request(&self, endpoint: &Url, fields: &[(&str, &str)]) -> Result<Document, Failure> {
+    async fn other_request(
+        &self,
+        endpoint: &Url,
+        fields: &[(&str, &str)],
+    ) -> Result<Document, Failure> {
         let (request, proof) = self.request(endpoint, fields)?;
         let answer = self.post(request, OTHER_WAIT).await?;
         let document = Document::from_json_or_form(&answer.body).unwrap_or_default();
-        Failure::of_answer(&answer, &document, &self.secrets(fields, &proof)).map_or(Ok(document), Err)
+        Failure::of_answer(&answer, &document, &self.secrets(fields, &proof))
+            .map_or(Ok(document), Err)
     }
 
     async fn post(&self, request: Request, wait: Duration) -> Result<Answer, Failure> {
@@ -178,28 +230,52 @@ impl Server<'_> {
     }
 
     /// Empty fields are left out, since some servers refuse them.
-    fn request(&self, endpoint: &Url, fields: &[(&str, &str)]) -> Result<(Request, Proof), Failure> {
-        let unusable = |error: &dyn std::fmt::Display| Failure::not_spent(format!("the client's credential cannot be used: {error}"));
-        let proof = self.authority.client.as_ref().map(|client| client.prove(self.authority.audience()));
+    fn request(
+        &self,
+        endpoint: &Url,
+        fields: &[(&str, &str)],
+    ) -> Result<(Request, Proof), Failure> {
+        let unusable = |error: &dyn std::fmt::Display| {
+            Failure::not_spent(format!("the client's credential cannot be used: {error}"))
+        };
+        let proof =
+            self.authority.client.as_ref().map(|client| client.prove(self.authority.audience()));
         let proof = proof.transpose().map_err(|error| unusable(&error))?.unwrap_or_default();
-        let all = fields.iter().copied().chain(proof.fields.iter().map(|(name, value)| (*name, value.expose())));
-        let form = url::form_urlencoded::Serializer::new(String::with_capacity(4096)).extend_pairs(all.filter(|(_, value)| !value.is_empty())).finish();
+        let all = fields
+            .iter()
+            .copied()
+            .chain(proof.fields.iter().map(|(name, value)| (*name, value.expose())));
+        let form = url::form_urlencoded::Serializer::new(String::with_capacity(4096))
+            .extend_pairs(all.filter(|(_, value)| !value.is_empty()))
+            .finish();
 
         let mut request = Request::new(Method::POST, endpoint.clone());
-        *request.body_mut() = Some(bytes::Bytes::from_owner(zeroize::Zeroizing::new(form.into_bytes())).into());
+        *request.body_mut() =
+            Some(bytes::Bytes::from_owner(zeroize::Zeroizing::new(form.into_bytes())).into());
         let headers = request.headers_mut();
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
         if let Some(authorization) = &proof.authorization {
-            headers.insert(AUTHORIZATION, authorization.expose().parse().map_err(|error| unusable(&error))?);
+            headers.insert(
+                AUTHORIZATION,
+                authorization.expose().parse().map_err(|error| unusable(&error))?,
+            );
         }
         Ok((request, proof))
     }
 
     fn secrets<'s>(&'s self, fields: &[(&str, &'s str)], proof: &'s Proof) -> Vec<&'s str> {
-        let in_fields = fields.iter().filter(|(name, _)| !PUBLIC_FIELDS.contains(name)).map(|(_, value)| *value);
+        let in_fields = fields
+            .iter()
+            .filter(|(name, _)| !PUBLIC_FIELDS.contains(name))
+            .map(|(_, value)| *value);
         let client_secret = self.authority.client.as_ref().and_then(|client| client.secret());
-        let in_proof = proof.fields.iter().map(|(_, value)| value).chain(&proof.authorization).chain(client_secret);
+        let in_proof = proof
+            .fields
+            .iter()
+            .map(|(_, value)| value)
+            .chain(&proof.authorization)
+            .chain(client_secret);
         in_fields.chain(in_proof.map(Secret::expose)).collect()
     }
 

@@ -28,7 +28,9 @@ pub(crate) struct Obstacle {
 impl Obstacle {
     /// Every message of a failed login names its step.
     pub(crate) fn at(step: &str, cause: impl Display, hint: impl Display) -> Self {
-        ApiError::new(ErrorCode::LoginFailed, format_args!("{step} failed: {cause}")).with_hint(hint).into()
+        ApiError::new(ErrorCode::LoginFailed, format_args!("{step} failed: {cause}"))
+            .with_hint(hint)
+            .into()
     }
 
     pub(crate) fn passed_by(self, flag: &'static str, value: Option<&str>) -> Self {
@@ -67,13 +69,18 @@ impl<'a> Explorer<'a> {
     }
 
     /// The resource's challenge, if any knock draws one.
-    pub(super) async fn draw_challenge(&mut self, url: &Url) -> Result<Option<Challenge>, Obstacle> {
+    pub(super) async fn draw_challenge(
+        &mut self,
+        url: &Url,
+    ) -> Result<Option<Challenge>, Obstacle> {
         let (mut url, mut session, mut outage) = (url.clone(), None, None);
         let mut challenge = None;
         for knock in Knock::ALL {
             let mut response = self.knock(knock, &url, session.as_ref()).await?;
             // Frameworks redirect between `/mcp` and `/mcp/`.
-            if let Some(next) = redirect_target(&url, response.status(), response.headers()).filter(|next| next.origin() == url.origin()) {
+            if let Some(next) = redirect_target(&url, response.status(), response.headers())
+                .filter(|next| next.origin() == url.origin())
+            {
                 url = next;
                 response = self.knock(knock, &url, session.as_ref()).await?;
             }
@@ -87,9 +94,14 @@ impl<'a> Explorer<'a> {
         if let Some(session) = session {
             let mut farewell = Request::new(Method::DELETE, url.clone());
             farewell.headers_mut().insert("mcp-session-id", session);
-            let _ = self.net.open_within(&self.route, Connection::Pooled, farewell, Duration::from_secs(2)).await;
+            let _ = self
+                .net
+                .open_within(&self.route, Connection::Pooled, farewell, Duration::from_secs(2))
+                .await;
         }
-        outage.filter(|_| challenge.is_none()).map_or(Ok(challenge), |status| Err(outage_at(&url, status)))
+        outage
+            .filter(|_| challenge.is_none())
+            .map_or(Ok(challenge), |status| Err(outage_at(&url, status)))
     }
 
     /// `None` for any way of saying "not here". An outage is not one of them, because going on to the
@@ -100,31 +112,58 @@ impl<'a> Explorer<'a> {
             let mut request = Request::new(Method::GET, url.clone());
             request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
             let answer = self.net.fetch(&self.route, Connection::Pooled, request, WAIT).await;
-            let answer = self.note(&Method::GET, &url, "", answer, |answer| (answer.status, &answer.headers))?;
+            let answer = self
+                .note(&Method::GET, &url, "", answer, |answer| (answer.status, &answer.headers))?;
             match (redirect_target(&url, answer.status, &answer.headers), answer.cut) {
                 (Some(next), _) => url = next,
                 _ if is_outage(answer.status) => return Err(outage_at(&url, answer.status)),
-                (None, Some(cut)) if answer.status.is_success() && answer.body.trim_ascii().starts_with(b"{") => return Err(unreachable_at(&url, &cut)),
-                _ => return Ok(Document::from_json(&answer.body).filter(|_| answer.status.is_success())),
+                (None, Some(cut))
+                    if answer.status.is_success() && answer.body.trim_ascii().starts_with(b"{") =>
+                {
+                    return Err(unreachable_at(&url, &cut));
+                }
+                _ => {
+                    return Ok(
+                        Document::from_json(&answer.body).filter(|_| answer.status.is_success())
+                    );
+                }
             }
         }
         Ok(None)
     }
 
-    async fn knock(&mut self, knock: Knock, url: &Url, session: Option<&HeaderValue>) -> Result<reqwest::Response, Obstacle> {
+    async fn knock(
+        &mut self,
+        knock: Knock,
+        url: &Url,
+        session: Option<&HeaderValue>,
+    ) -> Result<reqwest::Response, Obstacle> {
         let request = knock.request(url.clone(), session);
         let method = request.method().clone();
         let response = self.net.open_within(&self.route, Connection::Pooled, request, WAIT).await;
-        self.note(&method, url, knock.label(), response, |response| (response.status(), response.headers()))
+        self.note(&method, url, knock.label(), response, |response| {
+            (response.status(), response.headers())
+        })
     }
 
-    fn note<T>(&mut self, method: &Method, url: &Url, label: &str, result: Result<T, NetError>, head: impl Fn(&T) -> (StatusCode, &http::HeaderMap)) -> Result<T, Obstacle> {
-        let outcome = result.as_ref().map_or_else(ToString::to_string, |answer| head(answer).0.to_string());
+    fn note<T>(
+        &mut self,
+        method: &Method,
+        url: &Url,
+        label: &str,
+        result: Result<T, NetError>,
+        head: impl Fn(&T) -> (StatusCode, &http::HeaderMap),
+    ) -> Result<T, Obstacle> {
+        let outcome =
+            result.as_ref().map_or_else(ToString::to_string, |answer| head(answer).0.to_string());
         self.trail.push(format!("{method} {}{label}: {outcome}", shown(url)));
         let answer = result.map_err(|error| unreachable_at(url, &error))?;
         if let Some(theirs) = server_time(head(&answer).1) {
             let ahead = SystemTime::now().duration_since(theirs);
-            self.clock_skew = Some(ahead.map_or_else(|behind| -(behind.duration().as_secs() as i64), |ahead| ahead.as_secs() as i64));
+            self.clock_skew = Some(ahead.map_or_else(
+                |behind| -(behind.duration().as_secs() as i64),
+                |ahead| ahead.as_secs() as i64,
+            ));
         }
         Ok(answer)
     }
@@ -132,14 +171,24 @@ impl<'a> Explorer<'a> {
 
 /// 501 is how some servers say that a path has no such method.
 fn is_outage(status: StatusCode) -> bool {
-    (status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED) || matches!(status.as_u16(), 408 | 429)
+    (status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED)
+        || matches!(status.as_u16(), 408 | 429)
 }
 
 fn outage_at(url: &Url, status: StatusCode) -> Obstacle {
-    Obstacle::at("discovery", format_args!("{} answered {status}", shown(url)), "the server is in trouble; try again later").temporary()
+    Obstacle::at(
+        "discovery",
+        format_args!("{} answered {status}", shown(url)),
+        "the server is in trouble; try again later",
+    )
+    .temporary()
 }
 
 fn unreachable_at(url: &Url, error: &NetError) -> Obstacle {
     let obstacle = Obstacle::at("discovery", format_args!("{}: {error}", shown(url)), error.hint());
-    if matches!(error, NetError::NotSent(_) | NetError::NoAnswer(_)) { obstacle.temporary() } else { obstacle }
+    if matches!(error, NetError::NotSent(_) | NetError::NoAnswer(_)) {
+        obstacle.temporary()
+    } else {
+        obstacle
+    }
 }

@@ -29,18 +29,28 @@ const REFUSALS: &[&str] = &[
     "token_revoked",
     "token_expired",
 ];
-const UNKNOWN_CLIENT: &[&str] = &["invalid_client", "invalid_client_id", "incorrect_client_credentials", "bad_client_secret"];
+const UNKNOWN_CLIENT: &[&str] =
+    &["invalid_client", "invalid_client_id", "incorrect_client_credentials", "bad_client_secret"];
 /// What a server that answers 200 to everything says in place of a 5xx.
-const OUTAGES: &[&str] = &["server_error", "temporarily_unavailable", "internal_error", "fatal_error", "service_unavailable", "request_timeout"];
+const OUTAGES: &[&str] = &[
+    "server_error",
+    "temporarily_unavailable",
+    "internal_error",
+    "fatal_error",
+    "service_unavailable",
+    "request_timeout",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum FailureKind {
-    Refused { client_unknown: bool },
+    Refused {
+        client_unknown: bool,
+    },
     NotSpent,
     /// No answer, a 5xx, or an unreadable 2xx.
     Unknown,
     /// Another grant, which this one depends on, failed with this error.
-    Blocked(ApiError),
+    Blocked(Box<ApiError>),
 }
 
 #[derive(Clone, Debug)]
@@ -49,9 +59,9 @@ pub(crate) struct Failure {
     /// In our own words and the server's error code, so it may be logged.
     pub(crate) summary: String,
     /// The server's `error`, in lower case.
-    pub(crate) code: Option<String>,
+    pub(crate) code: Option<Box<str>>,
     /// The server's own words, with whatever could be a secret taken out. Never logged.
-    quote: Option<String>,
+    quote: Option<Box<str>>,
     status: Option<StatusCode>,
     is_offline: bool,
     pub(crate) retry_after: Option<Duration>,
@@ -60,7 +70,16 @@ pub(crate) struct Failure {
 
 impl Failure {
     pub(crate) fn new(kind: FailureKind, summary: impl Into<String>) -> Self {
-        Self { kind, summary: summary.into(), code: None, quote: None, status: None, is_offline: false, retry_after: None, hint: None }
+        Self {
+            kind,
+            summary: summary.into(),
+            code: None,
+            quote: None,
+            status: None,
+            is_offline: false,
+            retry_after: None,
+            hint: None,
+        }
     }
 
     pub(crate) fn not_spent(summary: impl Into<String>) -> Self {
@@ -73,23 +92,35 @@ impl Failure {
         let nested = document.object("error");
         let fields = nested.as_ref().unwrap_or(document);
         let said = ["error", "error_code", "code"].iter().find_map(|name| fields.text(name));
-        let says_error = nested.is_some() || document.text("error").is_some() || document.flag("ok") == Some(false);
+        let says_error = nested.is_some()
+            || document.text("error").is_some()
+            || document.flag("ok") == Some(false);
         if answer.status.is_success() && !says_error {
             return None;
         }
-        let is_code = |code: &&str| code.len() <= 48 && code.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_') && redact(code, sent) == *code;
-        let code = said.filter(is_code).map(str::to_ascii_lowercase);
-        let described = ["error_description", "message", "msg", "detail"].iter().find_map(|name| fields.text(name));
+        let is_code = |code: &&str| {
+            code.len() <= 48
+                && code.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
+                && redact(code, sent) == *code
+        };
+        let code = said.filter(is_code).map(|code| code.to_ascii_lowercase().into_boxed_str());
+        let described = ["error_description", "message", "msg", "detail"]
+            .iter()
+            .find_map(|name| fields.text(name));
         let status = answer.status;
         Some(Self {
             kind: classify(status, code.as_deref().unwrap_or_default()),
             summary: match &code {
                 Some(code) => format!("the server answered {code} (HTTP {})", status.as_u16()),
-                None if status.is_redirection() => format!("the server answered {status}, and such a call follows no redirect"),
+                None if status.is_redirection() => {
+                    format!("the server answered {status}, and such a call follows no redirect")
+                }
                 None if status.is_success() => "the server answered with an error".into(),
                 None => format!("the server answered {status}"),
             },
-            quote: described.or(said.filter(|_| code.is_none())).map(|text| excerpt(&redact(text, sent))),
+            quote: described
+                .or(said.filter(|_| code.is_none()))
+                .map(|text| excerpt(&redact(text, sent)).into()),
             code,
             status: Some(status),
             is_offline: false,
@@ -109,7 +140,9 @@ impl Failure {
 
     /// Whether trying again later could help.
     pub(crate) fn is_temporary(&self) -> bool {
-        self.kind == FailureKind::Unknown || self.status.is_some_and(|status| matches!(status.as_u16(), 408 | 429)) || self.is_offline
+        self.kind == FailureKind::Unknown
+            || self.status.is_some_and(|status| matches!(status.as_u16(), 408 | 429))
+            || self.is_offline
     }
 
     /// Whether the server's own words have this one in them.
@@ -120,16 +153,26 @@ impl Failure {
     /// For the `error` and `error_description` of a redirect.
     pub(crate) fn of_redirect(code: &str, description: Option<&str>, sent: &[&str]) -> Self {
         let code = excerpt(&redact(code, sent));
-        let quote = description.map(|text| excerpt(&redact(text, sent)));
-        Self { quote, code: Some(code.to_ascii_lowercase()), ..Self::not_spent(format!("the server answered {code}")) }
+        let quote = description.map(|text| excerpt(&redact(text, sent)).into());
+        Self {
+            quote,
+            code: Some(code.to_ascii_lowercase().into()),
+            ..Self::not_spent(format!("the server answered {code}"))
+        }
     }
 }
 
 impl From<NetError> for Failure {
     fn from(error: NetError) -> Self {
-        let kind = if error.may_have_arrived() { FailureKind::Unknown } else { FailureKind::NotSpent };
-        let hint = matches!(error, NetError::OutOfReach(_) | NetError::Untrusted(_)).then(|| error.hint());
-        Self { hint, is_offline: matches!(error, NetError::NotSent(_)), ..Self::new(kind, error.to_string()) }
+        let kind =
+            if error.may_have_arrived() { FailureKind::Unknown } else { FailureKind::NotSpent };
+        let hint =
+            matches!(error, NetError::OutOfReach(_) | NetError::Untrusted(_)).then(|| error.hint());
+        Self {
+            hint,
+            is_offline: matches!(error, NetError::NotSent(_)),
+            ..Self::new(kind, error.to_string())
+        }
     }
 }
 
@@ -153,19 +196,28 @@ fn classify(status: StatusCode, code: &str) -> FailureKind {
 
 fn retry_after(answer: &Answer) -> Option<Duration> {
     let text = answer.headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
-    let by_date = || httpdate::parse_http_date(text).ok()?.duration_since(server_time(&answer.headers).unwrap_or_else(SystemTime::now)).ok();
+    let by_date = || {
+        httpdate::parse_http_date(text)
+            .ok()?
+            .duration_since(server_time(&answer.headers).unwrap_or_else(SystemTime::now))
+            .ok()
+    };
     text.parse().ok().map(Duration::from_secs).or_else(by_date)
 }
 
 /// Takes out what was sent, and any other long word with a digit in it, which may be an older token.
 fn redact(text: &str, sent: &[&str]) -> String {
-    let text = sent.iter().filter(|secret| secret.len() >= 4).fold(text.to_owned(), |text, secret| {
-        let encoded: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-        text.replace(secret, "…").replace(&encoded, "…")
-    });
+    let text =
+        sent.iter().filter(|secret| secret.len() >= 4).fold(text.to_owned(), |text, secret| {
+            let encoded: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+            text.replace(secret, "…").replace(&encoded, "…")
+        });
     let may_be_secret = |word: &str| {
         let is_plain_address = word.contains("://") && !word.contains(['?', '#', '@']);
         word.len() >= 20 && word.contains(|c: char| c.is_ascii_digit()) && !is_plain_address
     };
-    text.split_whitespace().map(|word| if may_be_secret(word) { "…" } else { word }).collect::<Vec<_>>().join(" ")
+    text.split_whitespace()
+        .map(|word| if may_be_secret(word) { "…" } else { word })
+        .collect::<Vec<_>>()
+        .join(" ")
 }

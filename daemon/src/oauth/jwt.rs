@@ -22,7 +22,9 @@ pub(crate) struct User {
 impl User {
     pub(super) fn from_claims(claims: &Document) -> Option<Self> {
         let subject = excerpt(&claims.identifier("sub")?);
-        let label = ["email", "preferred_username", "upn", "name"].iter().find_map(|claim| claims.text(claim));
+        let label = ["email", "preferred_username", "upn", "name"]
+            .iter()
+            .find_map(|claim| claims.text(claim));
         Some(Self { label: label.map_or_else(|| subject.clone(), excerpt), subject })
     }
 }
@@ -60,13 +62,19 @@ const ALGORITHMS: [Algorithm; 4] = [
 
 impl SigningKey {
     pub(crate) fn from_pem(pem: &Secret) -> Result<Self, KeyError> {
-        Self::from_der(&PrivateKeyDer::from_pem_slice(pem.expose().as_bytes()).map_err(|_| KeyError::NotPem)?)
+        Self::from_der(
+            &PrivateKeyDer::from_pem_slice(pem.expose().as_bytes())
+                .map_err(|_| KeyError::NotPem)?,
+        )
     }
 
     /// TLS already links a loader for every common key format, so no second library is needed.
     pub(super) fn from_der(der: &PrivateKeyDer<'_>) -> Result<Self, KeyError> {
-        let key = rustls::crypto::ring::sign::any_supported_type(der).map_err(|_| KeyError::Unsupported)?;
-        let with = |algorithm: Algorithm| Some(Self { signer: key.choose_scheme(&[algorithm.0])?, algorithm });
+        let key = rustls::crypto::ring::sign::any_supported_type(der)
+            .map_err(|_| KeyError::Unsupported)?;
+        let with = |algorithm: Algorithm| {
+            Some(Self { signer: key.choose_scheme(&[algorithm.0])?, algorithm })
+        };
         ALGORITHMS.into_iter().find_map(with).ok_or(KeyError::Unsupported)
     }
 
@@ -74,7 +82,8 @@ impl SigningKey {
     pub(super) fn sign(&self, mut header: Value, claims: &Value) -> Result<Secret, KeyError> {
         let (_, name, width) = self.algorithm;
         header["alg"] = name.into();
-        let signed = [&header, claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+        let signed =
+            [&header, claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
         let signature = self.signer.sign(signed.as_bytes()).map_err(|_| KeyError::Signing)?;
         let signature = match width {
             Some(width) => fixed_width(&signature, width).ok_or(KeyError::Signing)?,
@@ -108,14 +117,17 @@ mod tests {
 
     #[test]
     fn ecdsa_signatures_verify_in_the_fixed_form_even_with_short_numbers() {
-        let (random, algorithm) = (SystemRandom::new(), &signature::ECDSA_P256_SHA256_FIXED_SIGNING);
+        let (random, algorithm) =
+            (SystemRandom::new(), &signature::ECDSA_P256_SHA256_FIXED_SIGNING);
         let der = EcdsaKeyPair::generate_pkcs8(algorithm, &random).unwrap();
         let pair = EcdsaKeyPair::from_pkcs8(algorithm, der.as_ref(), &random).unwrap();
         let public = UnparsedPublicKey::new(&signature::ECDSA_P256_SHA256_FIXED, pair.public_key());
         let key = SigningKey::from_der(&PrivateKeyDer::Pkcs8(der.as_ref().into())).unwrap();
         let jwt = key.sign(json!({}), &json!({"sub": "me"})).unwrap();
         let (signed, signature) = jwt.expose().rsplit_once('.').unwrap();
-        public.verify(signed.as_bytes(), &BASE64_URL_SAFE_NO_PAD.decode(signature).unwrap()).unwrap();
+        public
+            .verify(signed.as_bytes(), &BASE64_URL_SAFE_NO_PAD.decode(signature).unwrap())
+            .unwrap();
         assert_eq!(claims(jwt.expose()).unwrap().text("sub"), Some("me"));
         assert_eq!(fixed_width(&[0x30, 8, 2, 1, 7, 2, 3, 0, 0x80, 9], 2).unwrap(), [0, 7, 0x80, 9]);
     }

@@ -26,12 +26,22 @@ impl ResourceMetadata {
         let path = url.path().trim_end_matches('/');
         let whole = &canonical.as_str()[url[..Position::BeforePath].len()..];
         let suffixes = [whole, path, if path.is_empty() { "" } else { url.path() }, ""];
-        distinct(url, suffixes.map(|suffix| format!("/.well-known/oauth-protected-resource{suffix}")))
+        distinct(
+            url,
+            suffixes.map(|suffix| format!("/.well-known/oauth-protected-resource{suffix}")),
+        )
     }
 
     pub(super) fn read(document: &Document) -> Option<Self> {
         let list = |name| document.list(name).unwrap_or_default();
-        let owned = |name| list(name).into_iter().filter(|text| !text.is_empty()).take(MAX_SERVERS).map(str::to_owned).collect();
+        let owned = |name| {
+            list(name)
+                .into_iter()
+                .filter(|text| !text.is_empty())
+                .take(MAX_SERVERS)
+                .map(str::to_owned)
+                .collect()
+        };
         (document.has("resource") || document.has("authorization_servers")).then(|| Self {
             identifiers: owned("resource"),
             servers: owned("authorization_servers"),
@@ -42,7 +52,10 @@ impl ResourceMetadata {
 
     /// The published string, untouched, if it covers `url`.
     pub(super) fn identifier_for(&self, url: &Url) -> Option<&String> {
-        let covering = self.identifiers.iter().filter(|text| text.parse::<Resource>().is_ok_and(|resource| resource.covers(url)));
+        let covering = self
+            .identifiers
+            .iter()
+            .filter(|text| text.parse::<Resource>().is_ok_and(|resource| resource.covers(url)));
         covering.max_by_key(|text| text.len())
     }
 }
@@ -68,7 +81,14 @@ impl ServerMetadata {
     pub(super) fn locations(issuer: &Url) -> Vec<Url> {
         let path = issuer.path().trim_end_matches('/');
         let inserted = |name| format!("/.well-known/{name}{path}");
-        distinct(issuer, [inserted("oauth-authorization-server"), inserted("openid-configuration"), format!("{path}/.well-known/openid-configuration")])
+        distinct(
+            issuer,
+            [
+                inserted("oauth-authorization-server"),
+                inserted("openid-configuration"),
+                format!("{path}/.well-known/openid-configuration"),
+            ],
+        )
     }
 
     /// For a server that was given by its endpoints, which implies PKCE.
@@ -91,8 +111,24 @@ impl ServerMetadata {
 
     /// `None` when this is some other JSON. An error names an endpoint that must not be called.
     pub(super) fn read(document: &Document) -> Option<Result<Self, String>> {
-        let endpoint = |name| document.text(name).map(|text| parse_web_url(text).map_err(|error| format!("its {name} cannot be used: {error}"))).transpose();
-        let list = |name| document.list(name).unwrap_or_default().iter().flat_map(|item| item.split_whitespace()).map(str::to_owned).collect::<Vec<_>>();
+        let endpoint = |name| {
+            document
+                .text(name)
+                .map(|text| {
+                    parse_web_url(text)
+                        .map_err(|error| format!("its {name} cannot be used: {error}"))
+                })
+                .transpose()
+        };
+        let list = |name| {
+            document
+                .list(name)
+                .unwrap_or_default()
+                .iter()
+                .flat_map(|item| item.split_whitespace())
+                .map(str::to_owned)
+                .collect::<Vec<_>>()
+        };
         let token_endpoint = endpoint("token_endpoint").transpose()?;
         Some(token_endpoint.and_then(|token_endpoint| {
             Ok(Self {
@@ -102,10 +138,16 @@ impl ServerMetadata {
                 registration_endpoint: endpoint("registration_endpoint")?,
                 revocation_endpoint: endpoint("revocation_endpoint")?,
                 device_endpoint: endpoint("device_authorization_endpoint")?,
-                has_s256: list("code_challenge_methods_supported").iter().any(|method| method.eq_ignore_ascii_case("S256")),
-                sends_iss: document.flag("authorization_response_iss_parameter_supported") == Some(true),
-                takes_metadata_documents: document.flag("client_id_metadata_document_supported") == Some(true),
-                lists_offline_access: list("scopes_supported").iter().any(|scope| scope == scope::OFFLINE_ACCESS),
+                has_s256: list("code_challenge_methods_supported")
+                    .iter()
+                    .any(|method| method.eq_ignore_ascii_case("S256")),
+                sends_iss: document.flag("authorization_response_iss_parameter_supported")
+                    == Some(true),
+                takes_metadata_documents: document.flag("client_id_metadata_document_supported")
+                    == Some(true),
+                lists_offline_access: list("scopes_supported")
+                    .iter()
+                    .any(|scope| scope == scope::OFFLINE_ACCESS),
                 auth_methods: list("token_endpoint_auth_methods_supported"),
                 grant_types: list("grant_types_supported"),
             })
@@ -120,9 +162,13 @@ impl ServerMetadata {
             issuer.strip_suffix('/').filter(|rest| rest.matches('/').count() == 2).unwrap_or(issuer)
         }
         // Entra's metadata for all tenants has a placeholder for a segment of the path.
-        let (published, asked) = (without_root_slash(published).split('/'), without_root_slash(asked).split('/'));
-        let fits = |(at, (published, asked)): (usize, (&str, &str))| published == asked || (at > 2 && published == "{tenantid}");
-        published.clone().count() == asked.clone().count() && published.zip(asked).enumerate().all(fits)
+        let (published, asked) =
+            (without_root_slash(published).split('/'), without_root_slash(asked).split('/'));
+        let fits = |(at, (published, asked)): (usize, (&str, &str))| {
+            published == asked || (at > 2 && published == "{tenantid}")
+        };
+        published.clone().count() == asked.clone().count()
+            && published.zip(asked).enumerate().all(fits)
     }
 
     /// Whether this is the server that a client's secret was made for. The issuer alone would not
@@ -143,7 +189,10 @@ impl ServerMetadata {
 
 fn distinct(base: &Url, paths: impl IntoIterator<Item = String>) -> Vec<Url> {
     let mut urls: Vec<Url> = Vec::new();
-    for url in paths.into_iter().filter_map(|path| format!("{}{path}", &base[..Position::BeforePath]).parse().ok()) {
+    for url in paths
+        .into_iter()
+        .filter_map(|path| format!("{}{path}", &base[..Position::BeforePath]).parse().ok())
+    {
         if !urls.contains(&url) {
             urls.push(url);
         }
@@ -162,15 +211,32 @@ mod tests {
     #[test]
     fn locations_follow_the_specified_order() {
         let issuer = "https://a.example/realms/x/".parse().unwrap();
-        assert_eq!(paths(ServerMetadata::locations(&issuer)), ["/~oauth-authorization-server/realms/x", "/~openid-configuration/realms/x", "/realms/x/~openid-configuration"]);
-        assert_eq!(paths(ServerMetadata::locations(&"https://a.example".parse().unwrap())), ["/~oauth-authorization-server", "/~openid-configuration"]);
-        assert_eq!(paths(ResourceMetadata::locations(&"https://a.example/mcp".parse().unwrap())), ["/~oauth-protected-resource/mcp", "/~oauth-protected-resource"]);
+        assert_eq!(
+            paths(ServerMetadata::locations(&issuer)),
+            [
+                "/~oauth-authorization-server/realms/x",
+                "/~openid-configuration/realms/x",
+                "/realms/x/~openid-configuration"
+            ]
+        );
+        assert_eq!(
+            paths(ServerMetadata::locations(&"https://a.example".parse().unwrap())),
+            ["/~oauth-authorization-server", "/~openid-configuration"]
+        );
+        assert_eq!(
+            paths(ResourceMetadata::locations(&"https://a.example/mcp".parse().unwrap())),
+            ["/~oauth-protected-resource/mcp", "/~oauth-protected-resource"]
+        );
     }
 
     #[test]
     fn an_issuer_may_differ_only_by_a_root_slash_or_a_tenant() {
         let fits = |published: &str, asked| {
-            ServerMetadata { issuer: Some(published.into()), ..ServerMetadata::bare("https://a.example/t".parse().unwrap()) }.is_issued_by(asked)
+            ServerMetadata {
+                issuer: Some(published.into()),
+                ..ServerMetadata::bare("https://a.example/t".parse().unwrap())
+            }
+            .is_issued_by(asked)
         };
         assert!(fits("https://a.example/", "https://a.example"));
         assert!(fits("https://a.example/{tenantid}/v2.0", "https://a.example/common/v2.0"));

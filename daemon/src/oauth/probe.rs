@@ -32,10 +32,16 @@ impl Knock {
     /// `session` is the one that the handshake opened, if it did.
     pub(crate) fn request(self, url: Url, session: Option<&HeaderValue>) -> Request {
         let client = json!({"name": "oauth-broker", "version": broker_proto::VERSION});
-        let mut headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"))]);
+        let mut headers = HeaderMap::from_iter([(
+            ACCEPT,
+            HeaderValue::from_static("application/json, text/event-stream"),
+        )]);
         let (method, params) = match (self, session) {
             (Self::Get, _) => (None, json!({})),
-            (Self::Initialize, _) => (Some("initialize"), json!({"protocolVersion": LAST_WITH_HANDSHAKE, "capabilities": {}, "clientInfo": client})),
+            (Self::Initialize, _) => (
+                Some("initialize"),
+                json!({"protocolVersion": LAST_WITH_HANDSHAKE, "capabilities": {}, "clientInfo": client}),
+            ),
             (Self::ListTools, Some(session)) => {
                 headers.insert("mcp-session-id", session.clone());
                 (Some("tools/list"), json!({}))
@@ -51,10 +57,15 @@ impl Knock {
                 (Some("tools/list"), json!({"_meta": meta}))
             }
         };
-        let mut request = Request::new(if method.is_some() { Method::POST } else { Method::GET }, url);
+        let mut request =
+            Request::new(if method.is_some() { Method::POST } else { Method::GET }, url);
         if let Some(method) = method {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            *request.body_mut() = Some(json!({"jsonrpc": "2.0", "id": 0, "method": method, "params": params}).to_string().into());
+            *request.body_mut() = Some(
+                json!({"jsonrpc": "2.0", "id": 0, "method": method, "params": params})
+                    .to_string()
+                    .into(),
+            );
         }
         *request.headers_mut() = headers;
         request

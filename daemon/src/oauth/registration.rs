@@ -45,12 +45,21 @@ impl Registration {
     }
 
     pub(crate) fn allows(&self, scopes: &[String]) -> bool {
-        self.scopes.as_ref().is_none_or(|allowed| scopes.iter().all(|scope| allowed.contains(scope)))
+        self.scopes
+            .as_ref()
+            .is_none_or(|allowed| scopes.iter().all(|scope| allowed.contains(scope)))
     }
 }
 
 /// Registers for the browser flow with `redirect_uri`, and for the device flow without.
-pub(crate) async fn register(net: &Net, route: &Route, server: &ServerMetadata, endpoint: &Url, redirect_uri: Option<&str>, scopes: &[String]) -> Result<Registration, Failure> {
+pub(crate) async fn register(
+    net: &Net,
+    route: &Route,
+    server: &ServerMetadata,
+    endpoint: &Url,
+    redirect_uri: Option<&str>,
+    scopes: &[String],
+) -> Result<Registration, Failure> {
     let offered = |method: &&str| server.offers_auth_method(method);
     let method = ["none", SECRET_POST, SECRET_BASIC].into_iter().find(offered).unwrap_or("none");
     let mut wish = json!({
@@ -70,9 +79,14 @@ pub(crate) async fn register(net: &Net, route: &Route, server: &ServerMetadata, 
     }
     let answer = answer?;
 
-    let id = answer.identifier("client_id").ok_or_else(|| Failure::not_spent("the server's answer has no client_id"))?;
+    let id = answer
+        .identifier("client_id")
+        .ok_or_else(|| Failure::not_spent("the server's answer has no client_id"))?;
     // What the server returned wins, and a secret that it issued is sent even where it says `none`.
-    let credential = match (answer.text("client_secret"), answer.text("token_endpoint_auth_method").unwrap_or(method)) {
+    let credential = match (
+        answer.text("client_secret"),
+        answer.text("token_endpoint_auth_method").unwrap_or(method),
+    ) {
         (None, _) => Credential::None,
         (Some(secret), SECRET_POST) => Credential::Post(secret.into()),
         (Some(secret), SECRET_BASIC) => Credential::Basic(secret.into()),
@@ -81,11 +95,19 @@ pub(crate) async fn register(net: &Net, route: &Route, server: &ServerMetadata, 
     let returned_uris = answer.list("redirect_uris").unwrap_or_default();
     let limit = answer.list("scope").or(wish["scope"].as_str().map(|scope| vec![scope]));
     Ok(Registration {
-        secret_expires_at: answer.seconds("client_secret_expires_at").filter(|_| credential != Credential::None),
+        secret_expires_at: answer
+            .seconds("client_secret_expires_at")
+            .filter(|_| credential != Credential::None),
         client: Client { id, credential },
         issuer: server.issuer.clone(),
         token_endpoint: server.token_endpoint.clone(),
-        redirect_uri: redirect_uri.map(|asked| returned_uris.iter().find(|returned| is_respelling(asked, returned)).unwrap_or(&asked).to_string()),
+        redirect_uri: redirect_uri.map(|asked| {
+            returned_uris
+                .iter()
+                .find(|returned| is_respelling(asked, returned))
+                .unwrap_or(&asked)
+                .to_string()
+        }),
         scopes: limit.map(super::scope::from_server),
     })
 }
@@ -93,7 +115,8 @@ pub(crate) async fn register(net: &Net, route: &Route, server: &ServerMetadata, 
 /// Drops what some servers refuse. Returns whether there was any.
 fn ask_for_less(wish: &mut Value, server: &ServerMetadata) -> bool {
     let had_scope = wish.as_object_mut().is_some_and(|fields| fields.remove("scope").is_some());
-    let never_refreshes = !server.grant_types.is_empty() && !server.grant_types.iter().any(|grant| grant == "refresh_token");
+    let never_refreshes = !server.grant_types.is_empty()
+        && !server.grant_types.iter().any(|grant| grant == "refresh_token");
     if let Some(grants) = wish["grant_types"].as_array_mut().filter(|_| never_refreshes) {
         grants.pop();
     }
@@ -107,9 +130,13 @@ fn is_respelling(asked: &str, returned: &str) -> bool {
 
 async fn post(net: &Net, route: &Route, endpoint: &Url, wish: &Value) -> Result<Document, Failure> {
     let mut request = Request::new(Method::POST, endpoint.clone());
-    request.headers_mut().extend([ACCEPT, CONTENT_TYPE].map(|name| (name, HeaderValue::from_static("application/json"))));
+    request.headers_mut().extend(
+        [ACCEPT, CONTENT_TYPE].map(|name| (name, HeaderValue::from_static("application/json"))),
+    );
     *request.body_mut() = Some(wish.to_string().into());
     let answer = net.fetch(route, Connection::Fresh, request, WAIT).await?;
     let document = Document::from_json(&answer.body).unwrap_or_default();
-    Failure::of_answer(&answer, &document, &[]).or(answer.cut.map(Failure::from)).map_or(Ok(document), Err)
+    Failure::of_answer(&answer, &document, &[])
+        .or(answer.cut.map(Failure::from))
+        .map_or(Ok(document), Err)
 }

@@ -42,7 +42,8 @@ pub(crate) struct Issued {
 impl Reply {
     /// `sent` lists the secrets in the request. `proved` says whether it had a DPoP proof.
     pub(super) fn read(answer: Answer, sent: &[&str], proved: bool) -> Self {
-        let document = Document::from_json_or_form(&answer.body).filter(|_| answer.cut.is_none() || answer.body.trim_ascii().ends_with(b"}"));
+        let document = Document::from_json_or_form(&answer.body)
+            .filter(|_| answer.cut.is_none() || answer.body.trim_ascii().ends_with(b"}"));
         let mut tokens = match &document {
             _ if !answer.status.is_success() => Tokens::default(),
             Some(document) => Tokens::read(document, now(&answer), proved),
@@ -52,8 +53,11 @@ impl Reply {
             return Self { tokens, failure: None };
         }
         tokens.identity = None;
-        let failure = Failure::of_answer(&answer, &document.unwrap_or_default(), sent).or(answer.cut.map(Failure::from));
-        let unreadable = || Failure::new(FailureKind::Unknown, "the server's answer holds no usable access token");
+        let failure = Failure::of_answer(&answer, &document.unwrap_or_default(), sent)
+            .or(answer.cut.map(Failure::from));
+        let unreadable = || {
+            Failure::new(FailureKind::Unknown, "the server's answer holds no usable access token")
+        };
         Self { tokens, failure: Some(failure.unwrap_or_else(unreadable)) }
     }
 
@@ -75,34 +79,84 @@ impl Tokens {
         let nested = outer.object("authed_user").filter(|_| outer.text("access_token").is_none());
         let fields = nested.as_ref().unwrap_or(outer);
         // Only printable ASCII can be put in a header, or handed to a helper, without changing it.
-        let token = |name| fields.text(name).map(str::trim).filter(|text| !text.is_empty() && text.len() <= MAX_TOKEN_BYTES && text.bytes().all(|byte| matches!(byte, b' '..=b'~')));
+        let token = |name| {
+            fields.text(name).map(str::trim).filter(|text| {
+                !text.is_empty()
+                    && text.len() <= MAX_TOKEN_BYTES
+                    && text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+            })
+        };
         let (access, identity) = (token("access_token"), token("id_token"));
         let [access_claims, identity_claims] = [access, identity].map(|token| jwt::claims(token?));
         let until = |end: u64| Some(end.saturating_sub(now));
-        let stated = || fields.seconds("expires_in").map(|seconds| if seconds > LONGEST_LIFETIME_SECS && seconds > now { seconds - now } else { seconds });
-        let own_lifetime = |claims: &Document| Some(claims.seconds("exp")?.saturating_sub(claims.seconds("iat").unwrap_or(now)));
+        let stated = || {
+            fields.seconds("expires_in").map(|seconds| {
+                if seconds > LONGEST_LIFETIME_SECS && seconds > now {
+                    seconds - now
+                } else {
+                    seconds
+                }
+            })
+        };
+        let own_lifetime = |claims: &Document| {
+            Some(claims.seconds("exp")?.saturating_sub(claims.seconds("iat").unwrap_or(now)))
+        };
         let access_lifetime = stated()
-            .or_else(|| ["expires_at", "expires_on"].iter().find_map(|name| until(fields.seconds(name)?)).filter(|seconds| *seconds > 0))
+            .or_else(|| {
+                ["expires_at", "expires_on"]
+                    .iter()
+                    .find_map(|name| until(fields.seconds(name)?))
+                    .filter(|seconds| *seconds > 0)
+            })
             .or_else(|| own_lifetime(access_claims.as_ref()?).filter(|seconds| *seconds > 0));
         // A server may hand back an ID token that it made earlier, so count from now.
-        let identity_lifetime = identity_claims.as_ref().and_then(|claims| Some(until(claims.seconds("exp")?)?.min(own_lifetime(claims)?)));
-        let issued = |value: &str, lifetime: Option<u64>, is_bound| {
-            Issued { value: value.into(), lifetime: lifetime.map(|seconds| Duration::from_secs(seconds.min(LONGEST_LIFETIME_SECS))), is_bound }
+        let identity_lifetime = identity_claims
+            .as_ref()
+            .and_then(|claims| Some(until(claims.seconds("exp")?)?.min(own_lifetime(claims)?)));
+        let issued = |value: &str, lifetime: Option<u64>, is_bound| Issued {
+            value: value.into(),
+            lifetime: lifetime
+                .map(|seconds| Duration::from_secs(seconds.min(LONGEST_LIFETIME_SECS))),
+            is_bound,
         };
-        let is_bound = proved && fields.text("token_type").is_some_and(|kind| kind.trim().eq_ignore_ascii_case("dpop"));
-        let slack_user = || outer.object("authed_user")?.text("id").map(broker_proto::text::excerpt).map(|id| User { subject: id.clone(), label: id });
+        let is_bound = proved
+            && fields
+                .text("token_type")
+                .is_some_and(|kind| kind.trim().eq_ignore_ascii_case("dpop"));
+        let slack_user = || {
+            outer
+                .object("authed_user")?
+                .text("id")
+                .map(broker_proto::text::excerpt)
+                .map(|id| User { subject: id.clone(), label: id })
+        };
         Self {
             access: access.map(|value| issued(value, access_lifetime, is_bound)),
             identity: identity.map(|value| issued(value, identity_lifetime, false)),
-            refresh_token: fields.text("refresh_token").or(outer.text("refresh_token")).filter(|text| !text.trim().is_empty()).map(Secret::from),
-            scopes: fields.list("scope").map(scope::from_server).filter(|scopes| !scopes.is_empty()),
-            user: [identity_claims, access_claims].iter().flatten().find_map(User::from_claims).or_else(slack_user),
+            refresh_token: fields
+                .text("refresh_token")
+                .or(outer.text("refresh_token"))
+                .filter(|text| !text.trim().is_empty())
+                .map(Secret::from),
+            scopes: fields
+                .list("scope")
+                .map(scope::from_server)
+                .filter(|scopes| !scopes.is_empty()),
+            user: [identity_claims, access_claims]
+                .iter()
+                .flatten()
+                .find_map(User::from_claims)
+                .or_else(slack_user),
         }
     }
 }
 
 fn now(answer: &Answer) -> u64 {
-    server_time(&answer.headers).unwrap_or_else(SystemTime::now).duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs()
+    server_time(&answer.headers)
+        .unwrap_or_else(SystemTime::now)
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs()
 }
 
 /// A whole refresh token from an answer that is cut short or malformed around it.
@@ -127,7 +181,12 @@ mod tests {
     use crate::net::NetError;
 
     fn answer(status: u16, body: impl AsRef<[u8]>) -> Answer {
-        Answer { status: status.try_into().unwrap(), headers: Default::default(), body: body.as_ref().to_vec().into(), cut: None }
+        Answer {
+            status: status.try_into().unwrap(),
+            headers: Default::default(),
+            body: body.as_ref().to_vec().into(),
+            cut: None,
+        }
     }
 
     fn read(status: u16, body: &str) -> Reply {
@@ -136,10 +195,25 @@ mod tests {
 
     #[test]
     fn odd_optional_fields_lose_no_token() {
-        for (expires_in, seconds) in [("60", Some(60)), ("\" 60\"", Some(60)), ("60.5", Some(60)), ("0", None), ("-1", None), ("null", None), ("[]", None), ("1e300", Some(LONGEST_LIFETIME_SECS))] {
-            let body = format!("\u{feff}{{\"access_token\":\"a\",\"refresh_token\":\"r\",\"scope\":7,\"token_type\":null,\"expires_in\":{expires_in}}}");
+        for (expires_in, seconds) in [
+            ("60", Some(60)),
+            ("\" 60\"", Some(60)),
+            ("60.5", Some(60)),
+            ("0", None),
+            ("-1", None),
+            ("null", None),
+            ("[]", None),
+            ("1e300", Some(LONGEST_LIFETIME_SECS)),
+        ] {
+            let body = format!(
+                "\u{feff}{{\"access_token\":\"a\",\"refresh_token\":\"r\",\"scope\":7,\"token_type\":null,\"expires_in\":{expires_in}}}"
+            );
             let tokens = read(200, &body).into_result().unwrap();
-            assert_eq!(tokens.access.unwrap().lifetime, seconds.map(Duration::from_secs), "{expires_in}");
+            assert_eq!(
+                tokens.access.unwrap().lifetime,
+                seconds.map(Duration::from_secs),
+                "{expires_in}"
+            );
             assert_eq!(tokens.refresh_token, Some("r".into()));
         }
     }
@@ -169,7 +243,10 @@ mod tests {
     fn an_echoed_secret_reaches_no_message() {
         let body = r#"{"error":"invalid_grant","error_description":"old-secret and rt_0123456789abcdefghij are spent"}"#;
         let failure = read(400, body).failure.unwrap();
-        assert_eq!(failure.to_string(), r#"the server answered invalid_grant (HTTP 400), saying "… and … are spent""#);
+        assert_eq!(
+            failure.to_string(),
+            r#"the server answered invalid_grant (HTTP 400), saying "… and … are spent""#
+        );
     }
 
     proptest! {

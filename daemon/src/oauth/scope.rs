@@ -23,25 +23,42 @@ pub(crate) fn from_server<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<S
 pub(crate) fn from_caller(texts: &[String]) -> Result<Vec<String>, ApiError> {
     let scopes = union([words(texts.iter().map(String::as_str)).collect::<Vec<_>>()]);
     match scopes.iter().find(|scope| !is_scope(scope)) {
-        Some(bad) => Err(ApiError::new(ErrorCode::BadRequest, format_args!("`{}` is not a scope", excerpt(bad)))),
-        None if scopes.len() > MAX_SCOPES => Err(ApiError::new(ErrorCode::BadRequest, format_args!("there are more than {MAX_SCOPES} scopes"))),
+        Some(bad) => Err(ApiError::new(
+            ErrorCode::BadRequest,
+            format_args!("`{}` is not a scope", excerpt(bad)),
+        )),
+        None if scopes.len() > MAX_SCOPES => Err(ApiError::new(
+            ErrorCode::BadRequest,
+            format_args!("there are more than {MAX_SCOPES} scopes"),
+        )),
         None => Ok(scopes),
     }
 }
 
 /// Each scope once, in the order of first mention.
-pub(crate) fn union<L: IntoIterator<Item: AsRef<str>>>(lists: impl IntoIterator<Item = L>) -> Vec<String> {
+pub(crate) fn union<L: IntoIterator<Item: AsRef<str>>>(
+    lists: impl IntoIterator<Item = L>,
+) -> Vec<String> {
     let mut seen = HashSet::new();
-    lists.into_iter().flatten().map(|scope| scope.as_ref().to_owned()).filter(|scope| seen.insert(scope.clone())).collect()
+    lists
+        .into_iter()
+        .flatten()
+        .map(|scope| scope.as_ref().to_owned())
+        .filter(|scope| seen.insert(scope.clone()))
+        .collect()
 }
 
 fn words<'a>(texts: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = &'a str> {
-    texts.into_iter().flat_map(|text| text.split(|c: char| c.is_whitespace() || c == ',')).filter(|word| !word.is_empty())
+    texts
+        .into_iter()
+        .flat_map(|text| text.split(|c: char| c.is_whitespace() || c == ','))
+        .filter(|word| !word.is_empty())
 }
 
 /// RFC 6749, section 3.3.
 fn is_scope(word: &str) -> bool {
-    word.len() <= MAX_SCOPE_BYTES && word.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
+    word.len() <= MAX_SCOPE_BYTES
+        && word.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
 }
 
 #[cfg(test)]

@@ -20,11 +20,21 @@ struct Endpoint {
 
 impl Announced {
     pub(super) fn allows(&self, grant_id: &str, url: &Url) -> bool {
-        self.0.lock().iter().filter_map(Weak::upgrade).any(|endpoint| endpoint.grant_id == grant_id && endpoint.url == *url)
+        self.0
+            .lock()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .any(|endpoint| endpoint.grant_id == grant_id && endpoint.url == *url)
     }
 
     pub(super) fn watch(&self, grant_id: &str, stream_url: &Url) -> Watcher {
-        Watcher { all: self.clone(), grant_id: grant_id.to_owned(), stream_url: stream_url.clone(), prelude: Some(Vec::new()), _found: None }
+        Watcher {
+            all: self.clone(),
+            grant_id: grant_id.to_owned(),
+            stream_url: stream_url.clone(),
+            prelude: Some(Vec::new()),
+            _found: None,
+        }
     }
 }
 
@@ -45,10 +55,13 @@ impl Watcher {
         if event.is_some() || prelude.len() == MAX_PRELUDE_BYTES {
             self.prelude = None;
         }
-        let url = event.filter(|(kind, _)| kind == "endpoint").and_then(|(_, data)| self.stream_url.join(&data).ok());
+        let url = event
+            .filter(|(kind, _)| kind == "endpoint")
+            .and_then(|(_, data)| self.stream_url.join(&data).ok());
         if let Some(mut url) = url.filter(|url| url.origin() == self.stream_url.origin()) {
             url.set_fragment(None);
-            let endpoint = self._found.insert(Arc::new(Endpoint { grant_id: self.grant_id.clone(), url }));
+            let endpoint =
+                self._found.insert(Arc::new(Endpoint { grant_id: self.grant_id.clone(), url }));
             let mut all = self.all.0.lock();
             all.retain(|endpoint| endpoint.strong_count() > 0);
             all.push(Arc::downgrade(endpoint));
@@ -61,7 +74,12 @@ fn first_event(stream: &str) -> Option<(String, String)> {
     let stream = stream.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let (complete, _) = stream.rsplit_once("\n\n")?;
     complete.split("\n\n").find_map(|event| {
-        let field = |name: &str| event.lines().find_map(|line| line.strip_prefix(name)).map(|value| value.trim().to_owned());
+        let field = |name: &str| {
+            event
+                .lines()
+                .find_map(|line| line.strip_prefix(name))
+                .map(|value| value.trim().to_owned())
+        };
         Some((field("event:").unwrap_or_default(), field("data:").filter(|data| !data.is_empty())?))
     })
 }
@@ -86,8 +104,16 @@ mod tests {
 
     #[test]
     fn only_a_first_event_on_the_same_origin_counts() {
-        assert!(!allowed_after("event: endpoint\ndata: https://b.example/m\n\n", 99, "https://b.example/m"));
-        assert!(!allowed_after("data: {}\n\nevent: endpoint\ndata: /m\n\n", 99, "https://a.example/m"));
+        assert!(!allowed_after(
+            "event: endpoint\ndata: https://b.example/m\n\n",
+            99,
+            "https://b.example/m"
+        ));
+        assert!(!allowed_after(
+            "data: {}\n\nevent: endpoint\ndata: /m\n\n",
+            99,
+            "https://a.example/m"
+        ));
         assert!(!allowed_after("event: endpoint\ndata: /m?s=1\n\n", 99, "https://a.example/m?s=2"));
     }
 

@@ -17,22 +17,43 @@ pub(super) struct Destination {
 
 impl Destination {
     /// `name` comes from the request's path, and stands for the target header.
-    pub(super) async fn of(registry: &Arc<Registry>, access: &Access, name: Option<String>, headers: &HeaderMap) -> Result<Self, ApiError> {
-        let header = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+    pub(super) async fn of(
+        registry: &Arc<Registry>,
+        access: &Access,
+        name: Option<String>,
+        headers: &HeaderMap,
+    ) -> Result<Self, ApiError> {
+        let header = |name| {
+            headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+        };
         let bad = |message: &dyn std::fmt::Display| ApiError::new(ErrorCode::BadRequest, message);
-        let url = header(send::URL).map(|text| parse_web_url(&text)).transpose().map_err(|error| bad(&format_args!("the URL cannot be used: {error}")))?;
+        let url = header(send::URL)
+            .map(|text| parse_web_url(&text))
+            .transpose()
+            .map_err(|error| bad(&format_args!("the URL cannot be used: {error}")))?;
         let named = name.or_else(|| header(send::TARGET));
-        let target = named.or_else(|| url.as_ref().map(Url::to_string)).ok_or_else(|| bad(&"the request has neither Broker-Url nor Broker-Target"))?;
+        let target = named
+            .or_else(|| url.as_ref().map(Url::to_string))
+            .ok_or_else(|| bad(&"the request has neither Broker-Url nor Broker-Target"))?;
         let target = Target { target, account: header(send::ACCOUNT) };
         let wanted = Wanted::parse(&target)?;
 
         registry.open().await?;
         let grant = access.find(registry, &wanted)?;
         let mut url = match (url, &wanted, &grant) {
-            (_, _, None) if !is_plainly_public(registry, &target, &wanted) => return Err(registry.explain_miss(&wanted, Lookup::Covering, ErrorCode::LoginRequired)),
+            (_, _, None) if !is_plainly_public(registry, &target, &wanted) => {
+                return Err(registry.explain_miss(
+                    &wanted,
+                    Lookup::Covering,
+                    ErrorCode::LoginRequired,
+                ));
+            }
             (Some(url), _, _) => url,
             (None, Wanted::Url { url, .. }, _) => url.clone(),
-            (None, Wanted::Name { .. }, grant) => grant.as_ref().map(|grant| grant.terms().url.clone()).ok_or_else(|| bad(&"the request has no URL"))?,
+            (None, Wanted::Name { .. }, grant) => grant
+                .as_ref()
+                .map(|grant| grant.terms().url.clone())
+                .ok_or_else(|| bad(&"the request has no URL"))?,
         };
         url.set_fragment(None);
         Ok(Self { url, grant })
@@ -44,5 +65,7 @@ impl Destination {
 fn is_plainly_public(registry: &Registry, target: &Target, wanted: &Wanted) -> bool {
     let Wanted::Url { account, .. } = wanted else { return false };
     let any_account = Target::from(target.target.as_str());
-    account == broker_proto::DEFAULT_ACCOUNT && !registry.is_damaged(wanted) && registry.matching(&any_account).is_ok_and(|grants| grants.is_empty())
+    account == broker_proto::DEFAULT_ACCOUNT
+        && !registry.is_damaged(wanted)
+        && registry.matching(&any_account).is_ok_and(|grants| grants.is_empty())
 }

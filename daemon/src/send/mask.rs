@@ -23,10 +23,14 @@ pub(super) struct Masker {
 }
 
 enum Match {
-    No { steps: usize },
+    No {
+        steps: usize,
+    },
     /// It matches as far as the data goes.
     Begun,
-    Whole { length: usize },
+    Whole {
+        length: usize,
+    },
 }
 
 impl Masker {
@@ -121,7 +125,8 @@ fn compare(token: &[u8], data: &[u8]) -> Match {
 
 /// Whether `data` begins with `byte`, as itself or as a JSON escape.
 fn spelling(byte: u8, data: &[u8]) -> Match {
-    let backslashes = data.iter().take(MAX_BACKSLASHES).take_while(|found| **found == b'\\').count();
+    let backslashes =
+        data.iter().take(MAX_BACKSLASHES).take_while(|found| **found == b'\\').count();
     let whole = |length| Match::Whole { length: backslashes + length };
     let digits = || [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
     match &data[backslashes..] {
@@ -169,7 +174,8 @@ mod tests {
     use super::*;
 
     fn masked(token: &str, body: &str, cuts: &[usize]) -> String {
-        let (mut masker, mut rest, mut output) = (Masker::new(token.into()), Bytes::from(body.to_owned()), Vec::new());
+        let (mut masker, mut rest, mut output) =
+            (Masker::new(token.into()), Bytes::from(body.to_owned()), Vec::new());
         for cut in cuts.iter().chain([&usize::MAX]) {
             output.extend(masker.push(rest.split_to(rest.len().min(*cut))).unwrap());
         }
@@ -179,7 +185,10 @@ mod tests {
 
     #[test]
     fn escapes_keep_their_form() {
-        assert_eq!(masked("ab/c=", r#"ab/c= "\u0061b\/c\u003D" ab\\\/c="#, &[]), r#"***** "\u002a*\/*\u002a" **\\\/**"#);
+        assert_eq!(
+            masked("ab/c=", r#"ab/c= "\u0061b\/c\u003D" ab\\\/c="#, &[]),
+            r#"***** "\u002a*\/*\u002a" **\\\/**"#
+        );
     }
 
     #[test]

@@ -47,36 +47,79 @@ impl Sender {
         Self { services, registry, announced: Announced::default(), trials: Trials::default() }
     }
 
-    pub(crate) async fn send(&self, order: Order, access: &Access, caller: &Caller) -> Result<Response, ApiError> {
+    pub(crate) async fn send(
+        &self,
+        order: Order,
+        access: &Access,
+        caller: &Caller,
+    ) -> Result<Response, ApiError> {
         let Order { name, method, headers, body } = order;
-        let Destination { url, grant } = Destination::of(&self.registry, access, name, &headers).await?;
+        let Destination { url, grant } =
+            Destination::of(&self.registry, access, name, &headers).await?;
         headers::check(&method, &headers, grant.is_some(), !access.is_owner())?;
         // A GET may be a stream with no end, which shutdown does not wait for.
-        let in_progress = (method != Method::GET).then(|| self.services.shutdown.request_in_progress());
-        let mut exchange = Exchange { sender: self, caller, access, method, url, headers: headers::for_server(headers), body, has_acted: false };
+        let in_progress =
+            (method != Method::GET).then(|| self.services.shutdown.request_in_progress());
+        let mut exchange = Exchange {
+            sender: self,
+            caller,
+            access,
+            method,
+            url,
+            headers: headers::for_server(headers),
+            body,
+            has_acted: false,
+        };
         let answered = match &grant {
-            Some(grant) => self.guarded(&mut exchange, grant).await.map(|(response, guard)| (response, Some(guard))),
+            Some(grant) => self
+                .guarded(&mut exchange, grant)
+                .await
+                .map(|(response, guard)| (response, Some(guard))),
             None => exchange.without_grant().await.map(|response| (response, None)),
         };
         match answered {
             Ok((response, guard)) => relay(response, guard, in_progress),
-            Err(error) if exchange.has_acted => Err(ApiError::new(ErrorCode::OutcomeUnknown, format_args!("the server took the request, but its result could not be fetched: {error}"))),
+            Err(error) if exchange.has_acted => Err(ApiError::new(
+                ErrorCode::OutcomeUnknown,
+                format_args!(
+                    "the server took the request, but its result could not be fetched: {error}"
+                ),
+            )),
             Err(error) => Err(error),
         }
     }
 
-    async fn guarded(&self, exchange: &mut Exchange<'_>, grant: &Arc<Grant>) -> Result<(reqwest::Response, Guard), ApiError> {
+    async fn guarded(
+        &self,
+        exchange: &mut Exchange<'_>,
+        grant: &Arc<Grant>,
+    ) -> Result<(reqwest::Response, Guard), ApiError> {
         let resource = &grant.terms().resource;
-        let is_covered = resource.covers(&exchange.url);
-        if !is_covered && !(exchange.method == Method::POST && self.announced.allows(&grant.id, &exchange.url)) {
-            let message = format!("the login to {resource} does not cover {}, so nothing was sent", shown(&exchange.url));
+        let is_announced =
+            || exchange.method == Method::POST && self.announced.allows(&grant.id, &exchange.url);
+        if !resource.covers(&exchange.url) && !is_announced() {
+            let message = format!(
+                "the login to {resource} does not cover {}, so nothing was sent",
+                shown(&exchange.url)
+            );
             return Err(ApiError::new(ErrorCode::Forbidden, message));
         }
         // A sandbox may be able to put a file of its own making under the resource, but not at it.
-        let may_announce = exchange.method == Method::GET && (exchange.access.is_owner() || Resource::from(&exchange.url) == *resource);
+        let may_announce = exchange.method == Method::GET
+            && (exchange.access.is_owner() || Resource::from(&exchange.url) == *resource);
         let (response, served) = exchange.with_grant(grant).await?;
-        let is_stream = response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"));
-        let watcher = (may_announce && is_stream).then(|| self.announced.watch(&grant.id, &exchange.url));
-        Ok((response, Guard { bearer: served.token.value.clone(), until_logout: grant.until_logout(), watcher }))
+        let is_stream = response.headers().get(CONTENT_TYPE).is_some_and(|kind| {
+            kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream")
+        });
+        let watcher =
+            (may_announce && is_stream).then(|| self.announced.watch(&grant.id, &exchange.url));
+        Ok((
+            response,
+            Guard {
+                bearer: served.token.value.clone(),
+                until_logout: grant.until_logout(),
+                watcher,
+            },
+        ))
     }
 }

@@ -33,16 +33,29 @@ struct Relay {
 }
 
 /// Shutdown gives the answer a little time while `in_progress` is held.
-pub(super) fn relay(mut upstream: reqwest::Response, guard: Option<Guard>, in_progress: Option<TaskTrackerToken>) -> Result<Response, ApiError> {
+pub(super) fn relay(
+    mut upstream: reqwest::Response,
+    guard: Option<Guard>,
+    in_progress: Option<TaskTrackerToken>,
+) -> Result<Response, ApiError> {
     let (status, mut headers) = (upstream.status(), std::mem::take(upstream.headers_mut()));
     headers::strip(&mut headers);
-    let mut relay = Relay { upstream: Some(upstream), masker: None, until_logout: CancellationToken::new(), watcher: None, _in_progress: in_progress };
+    let mut relay = Relay {
+        upstream: Some(upstream),
+        masker: None,
+        until_logout: CancellationToken::new(),
+        watcher: None,
+        _in_progress: in_progress,
+    };
     if let Some(guard) = guard {
         let mut masker = Masker::new(guard.bearer.clone());
         mask_headers(&mut headers, &mut masker, &guard.bearer)?;
-        (relay.masker, relay.until_logout, relay.watcher) = (Some(masker), guard.until_logout, guard.watcher);
+        (relay.masker, relay.until_logout, relay.watcher) =
+            (Some(masker), guard.until_logout, guard.watcher);
     }
-    let chunks = try_unfold(relay, |mut relay| async { io::Result::Ok(relay.next().await?.map(|chunk| (chunk, relay))) });
+    let chunks = try_unfold(relay, |mut relay| async {
+        io::Result::Ok(relay.next().await?.map(|chunk| (chunk, relay)))
+    });
     let mut response = Response::new(Body::from_stream(chunks));
     (*response.status_mut(), *response.headers_mut()) = (status, headers);
     Ok(response)
@@ -71,18 +84,40 @@ impl Relay {
     }
 }
 
-fn mask_headers(headers: &mut HeaderMap, masker: &mut Masker, bearer: &Secret) -> Result<(), ApiError> {
-    let unmaskable = |cause: &dyn std::fmt::Display| ApiError::new(ErrorCode::OutcomeUnknown, format_args!("the server's answer was withheld: {cause}"));
+fn mask_headers(
+    headers: &mut HeaderMap,
+    masker: &mut Masker,
+    bearer: &Secret,
+) -> Result<(), ApiError> {
+    let unmaskable = |cause: &dyn std::fmt::Display| {
+        ApiError::new(
+            ErrorCode::OutcomeUnknown,
+            format_args!("the server's answer was withheld: {cause}"),
+        )
+    };
     // The header is gone where the body has been decoded.
-    let is_plain = |encoding: &HeaderValue| ["", "identity", "none", "utf-8"].iter().any(|plain| encoding.as_bytes().eq_ignore_ascii_case(plain.as_bytes()));
+    let is_plain = |encoding: &HeaderValue| {
+        ["", "identity", "none", "utf-8"]
+            .iter()
+            .any(|plain| encoding.as_bytes().eq_ignore_ascii_case(plain.as_bytes()))
+    };
     if !headers.get_all(CONTENT_ENCODING).iter().all(is_plain) {
-        return Err(unmaskable(&"it has an encoding that was not asked for, in which the token could not be masked"));
+        return Err(unmaskable(
+            &"it has an encoding that was not asked for, in which the token could not be masked",
+        ));
     }
     for value in headers.values_mut().filter(|value| value.len() >= bearer.expose().len()) {
-        let masked = masker.mask_whole(Bytes::copy_from_slice(value.as_bytes())).map_err(|error| unmaskable(&error))?;
+        let masked = masker
+            .mask_whole(Bytes::copy_from_slice(value.as_bytes()))
+            .map_err(|error| unmaskable(&error))?;
         *value = HeaderValue::from_maybe_shared(masked).map_err(|error| unmaskable(&error))?;
     }
-    let is_telling = |name: &&http::HeaderName| name.as_str().as_bytes().windows(bearer.expose().len()).any(|part| part.eq_ignore_ascii_case(bearer.expose().as_bytes()));
+    let is_telling = |name: &&http::HeaderName| {
+        name.as_str()
+            .as_bytes()
+            .windows(bearer.expose().len())
+            .any(|part| part.eq_ignore_ascii_case(bearer.expose().as_bytes()))
+    };
     for name in headers.keys().filter(is_telling).cloned().collect::<Vec<_>>() {
         headers.remove(name);
     }

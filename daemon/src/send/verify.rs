@@ -32,10 +32,19 @@ const USELESS_FOR: Duration = Duration::from_secs(600);
 pub(super) struct Trials(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Duration>>>>);
 
 impl Sender {
-    pub(crate) async fn verified_token(&self, grant: &Arc<Grant>, ask: &Ask, caller: &Caller, wait: Duration) -> Result<Served, ApiError> {
+    pub(crate) async fn verified_token(
+        &self,
+        grant: &Arc<Grant>,
+        ask: &Ask,
+        caller: &Caller,
+        wait: Duration,
+    ) -> Result<Served, ApiError> {
         let served = grant.token(ask, caller, wait).await?;
         // With no other token to give, a misleading 401 could only cost the login.
-        if !served.is_renewable || served.token.is_bound || uptime() < served.token.received + TRUSTED_FOR {
+        if !served.is_renewable
+            || served.token.is_bound
+            || uptime() < served.token.received + TRUSTED_FOR
+        {
             return Ok(served);
         }
         let trial = self.trials.0.lock().entry(grant.id.clone()).or_default().clone();
@@ -61,11 +70,16 @@ impl Sender {
         let terms = &served.terms;
         // A server that had to be named is not an MCP server, and gets no POST with a credential.
         let is_mcp = terms.options.issuer.is_none() && terms.options.token_endpoint.is_none();
-        let mut request = if is_mcp { Knock::ListTools } else { Knock::Get }.request(terms.url.clone(), None);
+        let mut request =
+            if is_mcp { Knock::ListTools } else { Knock::Get }.request(terms.url.clone(), None);
         if authorize(&mut request, served).is_err() {
             return false;
         }
-        let response = self.services.net.open_within(&terms.authority.route, Connection::Pooled, request, WAIT).await;
+        let response = self
+            .services
+            .net
+            .open_within(&terms.authority.route, Connection::Pooled, request, WAIT)
+            .await;
         response.is_ok_and(|response| response.status() == StatusCode::UNAUTHORIZED)
     }
 }

@@ -63,17 +63,31 @@ impl Shares {
             bytes => bytes.and_then(|bytes| Ok(serde_json::from_slice::<Stored>(&bytes)?)),
         };
         *all = match stored {
-            Ok(stored) if stored.version > VERSION => Err("it comes from a newer version of oauth-broker".into()),
-            Ok(stored) => Ok(futures_util::future::join_all(stored.shares.into_iter().map(|terms| Entry::open(broker, terms))).await),
+            Ok(stored) if stored.version > VERSION => {
+                Err("it comes from a newer version of oauth-broker".into())
+            }
+            Ok(stored) => Ok(futures_util::future::join_all(
+                stored.shares.into_iter().map(|terms| Entry::open(broker, terms)),
+            )
+            .await),
             Err(error) => Err(error.to_string()),
         };
     }
 
     /// Replaces any share at the same path.
-    pub(crate) async fn open(broker: &Arc<Broker>, request: ShareRequest) -> Result<Share, ApiError> {
+    pub(crate) async fn open(
+        broker: &Arc<Broker>,
+        request: ShareRequest,
+    ) -> Result<Share, ApiError> {
         let (shares, path) = (&broker.shares, Path::new(&request.socket));
-        if !path.is_absolute() || path.starts_with(broker.services.home.path()) || request.targets.is_empty() {
-            return Err(ApiError::new(ErrorCode::BadRequest, "a share needs a target, and an absolute path outside the broker's own folder"));
+        if !path.is_absolute()
+            || path.starts_with(broker.services.home.path())
+            || request.targets.is_empty()
+        {
+            return Err(ApiError::new(
+                ErrorCode::BadRequest,
+                "a share needs a target, and an absolute path outside the broker's own folder",
+            ));
         }
         let mut grants = Vec::new();
         for target in &request.targets {
@@ -84,11 +98,24 @@ impl Shares {
         let all = all.as_mut().map_err(|cause| shares.failed(cause))?;
         let replaced = close(all, &request.socket).await;
         if all.len() >= MAX_SHARES {
-            return Err(ApiError::new(ErrorCode::BadRequest, format_args!("there are {MAX_SHARES} shares already")).with_hint("end one with `brokerctl share --end`"));
+            return Err(ApiError::new(
+                ErrorCode::BadRequest,
+                format_args!("there are {MAX_SHARES} shares already"),
+            )
+            .with_hint("end one with `brokerctl share --end`"));
         }
-        let entry = Entry::open(broker, Terms { socket: request.socket.clone(), grants, uids: request.uids }).await;
+        let entry = Entry::open(
+            broker,
+            Terms { socket: request.socket.clone(), grants, uids: request.uids },
+        )
+        .await;
         let status = entry.status(&broker.registry);
-        let problem = status.problem.as_ref().map(|cause| ApiError::new(ErrorCode::BadRequest, format_args!("no socket can be opened at {}: {cause}", request.socket)));
+        let problem = status.problem.as_ref().map(|cause| {
+            ApiError::new(
+                ErrorCode::BadRequest,
+                format_args!("no socket can be opened at {}: {cause}", request.socket),
+            )
+        });
         all.extend(problem.is_none().then_some(entry));
         let saved = if problem.is_none() || replaced { shares.save(all).await } else { Ok(()) };
         if saved.is_err() {
@@ -101,7 +128,11 @@ impl Shares {
         let mut all = self.all.lock().await;
         let all = all.as_mut().map_err(|cause| self.failed(cause))?;
         if !close(all, socket).await {
-            return Err(ApiError::new(ErrorCode::NotFound, format_args!("nothing is shared at {socket}")).with_hint("`brokerctl status` lists the shares"));
+            return Err(ApiError::new(
+                ErrorCode::NotFound,
+                format_args!("nothing is shared at {socket}"),
+            )
+            .with_hint("`brokerctl status` lists the shares"));
         }
         self.save(all).await
     }
@@ -110,7 +141,11 @@ impl Shares {
     pub(crate) async fn withdraw(&self, grant_id: &str) {
         let mut all = self.all.lock().await;
         let Ok(all) = &mut *all else { return };
-        let was_shared = all.iter().filter(|entry| entry.grants.write().extract_if(.., |id| id == grant_id).count() > 0).count() > 0;
+        let was_shared = all
+            .iter()
+            .filter(|entry| entry.grants.write().extract_if(.., |id| id == grant_id).count() > 0)
+            .count()
+            > 0;
         if was_shared && let Err(error) = self.save(all).await {
             tracing::warn!(%error, "a forgotten grant is still listed as shared");
         }
@@ -119,13 +154,25 @@ impl Shares {
     pub(crate) async fn status(&self, registry: &Registry) -> Vec<Share> {
         match &*self.all.lock().await {
             Ok(all) => all.iter().map(|entry| entry.status(registry)).collect(),
-            Err(cause) => vec![Share { socket: self.file.display().to_string(), grants: Vec::new(), uids: Vec::new(), problem: Some(cause.clone()) }],
+            Err(cause) => vec![Share {
+                socket: self.file.display().to_string(),
+                grants: Vec::new(),
+                uids: Vec::new(),
+                problem: Some(cause.clone()),
+            }],
         }
     }
 
     async fn save(&self, all: &[Entry]) -> Result<(), ApiError> {
-        let terms = |entry: &Entry| Terms { socket: entry.socket.clone(), grants: entry.grants.read().clone(), uids: entry.uids.clone() };
-        let (stored, path) = (Stored { version: VERSION, shares: all.iter().map(terms).collect() }, self.file.clone());
+        let terms = |entry: &Entry| Terms {
+            socket: entry.socket.clone(),
+            grants: entry.grants.read().clone(),
+            uids: entry.uids.clone(),
+        };
+        let (stored, path) = (
+            Stored { version: VERSION, shares: all.iter().map(terms).collect() },
+            self.file.clone(),
+        );
         let written = crate::blocking(move || {
             let mut file = AtomicWriteFile::open(path)?;
             file.write_all(&serde_json::to_vec_pretty(&stored)?)?;
@@ -135,8 +182,11 @@ impl Shares {
     }
 
     fn failed(&self, cause: &dyn std::fmt::Display) -> ApiError {
-        ApiError::new(ErrorCode::VaultFailed, format_args!("{} cannot be used: {cause}", self.file.display()))
-            .with_hint("check the disk; or remove the file, restart the daemon and share again")
+        ApiError::new(
+            ErrorCode::VaultFailed,
+            format_args!("{} cannot be used: {cause}", self.file.display()),
+        )
+        .with_hint("check the disk; or remove the file, restart the daemon and share again")
     }
 }
 
@@ -145,7 +195,8 @@ impl Entry {
         let grants = Arc::new(RwLock::new(grants));
         let audience = if uids.is_empty() { Audience::Owner } else { Audience::Anyone };
         let server = Listener::shared(Path::new(&socket), audience).await.map(|mut listener| {
-            let door = Door::new(broker.clone(), Access::Shared(grants.clone()), Guests(uids.clone()));
+            let door =
+                Door::new(broker.clone(), Access::Shared(grants.clone()), Guests(uids.clone()));
             let (stop, stopped) = oneshot::channel();
             let task = tokio::spawn(async move {
                 tokio::select! {
@@ -159,14 +210,26 @@ impl Entry {
     }
 
     fn status(&self, registry: &Registry) -> Share {
-        let grants = Access::Shared(self.grants.clone()).grants(registry).iter().map(|grant| grant.terms().name.clone()).collect();
-        Share { socket: self.socket.clone(), grants, uids: self.uids.clone(), problem: self.server.as_ref().err().map(ToString::to_string) }
+        let grants = Access::Shared(self.grants.clone())
+            .grants(registry)
+            .iter()
+            .map(|grant| grant.terms().name.clone())
+            .collect();
+        Share {
+            socket: self.socket.clone(),
+            grants,
+            uids: self.uids.clone(),
+            problem: self.server.as_ref().err().map(ToString::to_string),
+        }
     }
 }
 
 /// Closes the socket at this path and cuts its connections. Returns whether there was one.
 async fn close(all: &mut Vec<Entry>, socket: &str) -> bool {
-    let Some(at) = all.iter().position(|entry| Path::new(&entry.socket) == Path::new(socket)) else { return false };
+    let Some(at) = all.iter().position(|entry| Path::new(&entry.socket) == Path::new(socket))
+    else {
+        return false;
+    };
     if let Ok((stop, task)) = all.remove(at).server {
         drop(stop);
         let _ = task.await;

@@ -72,7 +72,9 @@ impl KeyStore {
         let mut held = self.key.lock();
         let (key, id) = (Key::new(random_bytes()), random_id());
         match self.store(&key, &id, wish.unwrap_or(KeyPlace::Keyring)) {
-            Err(VaultError::KeyNotStored(KeyringError::Absent)) if wish.is_none() => self.store(&key, &id, KeyPlace::File)?,
+            Err(VaultError::KeyNotStored(KeyringError::Absent)) if wish.is_none() => {
+                self.store(&key, &id, KeyPlace::File)?
+            }
             stored => stored?,
         }
         Ok(held.insert(key).clone())
@@ -112,9 +114,11 @@ impl KeyStore {
                 entry.ok_or_else(|| lost("the keyring has no entry for it"))?
             }
         };
-        let bytes = Zeroizing::new(BASE64_STANDARD.decode(text.expose().trim()).unwrap_or_default());
+        let bytes =
+            Zeroizing::new(BASE64_STANDARD.decode(text.expose().trim()).unwrap_or_default());
         let key = bytes.as_slice().try_into().ok().map(Key::new);
-        key.filter(|key| fingerprint(key) == file.fingerprint).ok_or_else(|| lost("the stored key is not this vault's"))
+        key.filter(|key| fingerprint(key) == file.fingerprint)
+            .ok_or_else(|| lost("the stored key is not this vault's"))
     }
 
     fn store(&self, key: &Key, id: &str, place: KeyPlace) -> Result<(), VaultError> {
@@ -122,11 +126,18 @@ impl KeyStore {
         if place == KeyPlace::Keyring {
             let stored = self.keyring.set(id, text.clone()).and_then(|()| self.keyring.get(id));
             if stored.map_err(VaultError::KeyNotStored)?.as_ref() != Some(&text) {
-                return Err(VaultError::KeyNotStored(KeyringError::Failed("it did not keep the entry".into())));
+                return Err(VaultError::KeyNotStored(KeyringError::Failed(
+                    "it did not keep the entry".into(),
+                )));
             }
         }
         let key_in_file = (place == KeyPlace::File).then_some(text);
-        let file = KeyFile { version: VERSION, id: id.to_owned(), fingerprint: fingerprint(key), key: key_in_file };
+        let file = KeyFile {
+            version: VERSION,
+            id: id.to_owned(),
+            fingerprint: fingerprint(key),
+            key: key_in_file,
+        };
         self.write_file(&file).map_err(|cause| self.failed(cause))
     }
 

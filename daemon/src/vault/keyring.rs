@@ -59,12 +59,16 @@ impl Keyring {
     ) -> Result<T, KeyringError> {
         let began = Instant::now();
         let mut running = self.running.lock();
-        if running.len() >= MAX_HUNG_CALLS || running.last().is_some_and(|last| last.elapsed() < PATIENCE) {
+        if running.len() >= MAX_HUNG_CALLS
+            || running.last().is_some_and(|last| last.elapsed() < PATIENCE)
+        {
             return Err(KeyringError::Silent);
         }
-        let (id, calls, (sender, receiver)) = (id.to_owned(), self.running.clone(), mpsc::channel());
+        let (id, calls, (sender, receiver)) =
+            (id.to_owned(), self.running.clone(), mpsc::channel());
         let thread = std::thread::Builder::new().spawn(move || {
-            let result = platform::keyring_entry(SERVICE, &id).and_then(|entry| entry.map(action).transpose());
+            let result = platform::keyring_entry(SERVICE, &id)
+                .and_then(|entry| entry.map(action).transpose());
             calls.lock().retain(|call| *call != began);
             let _ = sender.send(result);
         });

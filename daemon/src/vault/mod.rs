@@ -24,7 +24,8 @@ pub(crate) use self::seal::Unreadable;
 pub(crate) use self::slot::Slot;
 use crate::clock::Moment;
 
-const USE_A_FILE: &str = "or keep the key in a file: put `key = \"file\"` under `[vault]` in config.toml";
+const USE_A_FILE: &str =
+    "or keep the key in a file: put `key = \"file\"` under `[vault]` in config.toml";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum VaultError {
@@ -89,18 +90,33 @@ impl Vault {
         }
         let lost = || VaultError::KeyLost(format!("{} is missing", self.keys.path().display()));
         let sealer = Sealer::new(&self.keys.load()?.ok_or_else(lost)?);
-        Ok(stems.into_iter().filter_map(|stem| Slot::existing(self.folder.clone(), sealer.clone(), &stem)).collect())
+        Ok(stems
+            .into_iter()
+            .filter_map(|stem| Slot::existing(self.folder.clone(), sealer.clone(), &stem))
+            .collect())
     }
 
     /// The slot for a new grant, in an open vault. The first one makes the key.
-    pub(crate) fn new_slot(&self, id: &str, name: &str, wish: Option<KeyPlace>) -> Result<Slot, VaultError> {
+    pub(crate) fn new_slot(
+        &self,
+        id: &str,
+        name: &str,
+        wish: Option<KeyPlace>,
+    ) -> Result<Slot, VaultError> {
         let key = match self.keys.load() {
             Ok(Some(key)) => key,
-            Ok(None) | Err(VaultError::KeyLost(_)) if self.stems().is_ok_and(|stems| stems.is_empty()) => {
+            Ok(None) | Err(VaultError::KeyLost(_))
+                if self.stems().is_ok_and(|stems| stems.is_empty()) =>
+            {
                 self.create_folder()?;
                 self.keys.create(wish)?
             }
-            Ok(None) => return Err(VaultError::KeyLost(format!("{} is missing", self.keys.path().display()))),
+            Ok(None) => {
+                return Err(VaultError::KeyLost(format!(
+                    "{} is missing",
+                    self.keys.path().display()
+                )));
+            }
             Err(error) => return Err(error),
         };
         Ok(Slot::new(self.folder.clone(), Sealer::new(&key), id, name))
@@ -142,7 +158,9 @@ impl Vault {
             return Ok(());
         }
         let created = create_private_folder(&self.folder);
-        created.and_then(|()| crate::platform::sync_folder(&self.folder.with_file_name(""))).map_err(|cause| self.failed(cause))
+        created
+            .and_then(|()| crate::platform::sync_folder(&self.folder.with_file_name("")))
+            .map_err(|cause| self.failed(cause))
     }
 
     fn stems(&self) -> io::Result<BTreeSet<String>> {

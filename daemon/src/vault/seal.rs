@@ -35,13 +35,19 @@ impl Sealer {
         let header = format!("{MAGIC}{VERSION}\n");
         let nonce = random_bytes::<NONCE_BYTES>();
         let payload = Payload { msg: record, aad: &[header.as_bytes(), id.as_bytes()].concat() };
-        let sealed = self.0.encrypt((&nonce).into(), payload).expect("a record is far below the cipher's limit");
+        let sealed = self
+            .0
+            .encrypt((&nonce).into(), payload)
+            .expect("a record is far below the cipher's limit");
         [header.as_bytes(), &nonce, &sealed].concat()
     }
 
     pub(super) fn open(&self, id: &str, file: &[u8]) -> Result<Zeroizing<Vec<u8>>, Unreadable> {
-        let (header, rest) = file.split_at(memchr::memchr(b'\n', file).ok_or(Unreadable::Damaged)? + 1);
-        let version = str::from_utf8(header).ok().and_then(|line| line.strip_prefix(MAGIC)?.trim_end().parse().ok());
+        let (header, rest) =
+            file.split_at(memchr::memchr(b'\n', file).ok_or(Unreadable::Damaged)? + 1);
+        let version = str::from_utf8(header)
+            .ok()
+            .and_then(|line| line.strip_prefix(MAGIC)?.trim_end().parse().ok());
         if let Some(newer) = version.filter(|version| *version > VERSION) {
             return Err(Unreadable::Newer(newer));
         }
@@ -71,7 +77,10 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_told_from_damage() {
-        assert!(matches!(sealer(1).open("a", b"oauth-broker vault 2\nanything"), Err(Unreadable::Newer(2))));
+        assert!(matches!(
+            sealer(1).open("a", b"oauth-broker vault 2\nanything"),
+            Err(Unreadable::Newer(2))
+        ));
     }
 
     proptest! {

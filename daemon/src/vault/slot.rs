@@ -71,7 +71,9 @@ impl Slot {
         match self.open(NEXT) {
             None => Ok(stored.map(|record| found(record, false, false))),
             Some(Ok(newer)) => Ok(Some(found(newer, false, self.commit().is_err()))),
-            Some(Err(Unreadable::Damaged)) if stored.is_none() => Ok(self.erase().map(|()| None)?),
+            Some(Err(Unreadable::Damaged)) if stored.is_none() => {
+                Ok(self.erase().map(|()| None)?)
+            }
             Some(Err(Unreadable::Damaged)) => Ok(stored.map(|record| found(record, true, false))),
             Some(Err(unreadable)) => Err(unreadable),
         }
@@ -79,7 +81,9 @@ impl Slot {
 
     pub(crate) fn write_intent(&self) -> io::Result<()> {
         let record_bytes = fs::metadata(self.file()).map_or(0, |file| file.len() as usize);
-        self.fill_next(|next| reserve_room(next, record_bytes).and_then(|()| sync_folder(&self.folder)))
+        self.fill_next(|next| {
+            reserve_room(next, record_bytes).and_then(|()| sync_folder(&self.folder))
+        })
     }
 
     /// Not made durable: an intent that comes back costs one harmless refresh.
@@ -135,7 +139,9 @@ impl Slot {
 
     fn open(&self, kind: &str) -> Option<Result<Zeroizing<Vec<u8>>, Unreadable>> {
         let mut bytes = Vec::with_capacity(4096);
-        match fs::File::open(self.path(kind)).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)) {
+        match fs::File::open(self.path(kind))
+            .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes))
+        {
             Ok(_) => Some(self.sealer.open(&self.id, &bytes)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => Some(Err(error.into())),
@@ -149,7 +155,10 @@ impl Slot {
 
 /// `ID-NAME`, for a file that belongs to a slot.
 pub(super) fn stem(file_name: &str) -> Option<&str> {
-    file_name.rsplit_once('.').filter(|(_, kind)| [RECORD, NEXT].contains(kind)).map(|(stem, _)| stem)
+    file_name
+        .rsplit_once('.')
+        .filter(|(_, kind)| [RECORD, NEXT].contains(kind))
+        .map(|(stem, _)| stem)
 }
 
 pub(super) fn reserve_room(path: &Path, record_bytes: usize) -> io::Result<()> {
@@ -169,7 +178,8 @@ fn remove(path: &Path) -> io::Result<()> {
 }
 
 fn absent_is_fine(result: io::Result<()>) -> io::Result<()> {
-    result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    result
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
 #[cfg(test)]
@@ -217,7 +227,8 @@ mod tests {
     fn a_new_name_leaves_one_file() {
         let (folder, slot) = stored();
         slot.write("other", b"new").unwrap();
-        let files: Vec<_> = fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().file_name()).collect();
+        let files: Vec<_> =
+            fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().file_name()).collect();
         assert_eq!(files, ["id-other.grant"]);
     }
 }

@@ -12,7 +12,7 @@ const NO_USER: &str = "Without a person";
 const SERVER: &str = "Server";
 
 #[derive(Debug, Default, clap::Args)]
-#[command(about = None, long_about = None, group = clap::ArgGroup::new("flow"))]
+#[command(group = clap::ArgGroup::new("flow"))]
 pub(crate) struct OptionArgs {
     /// A scope to ask for, in place of those that the resource names
     #[arg(long = "scope", value_name = "SCOPE")]

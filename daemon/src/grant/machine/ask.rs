@@ -61,7 +61,13 @@ pub(crate) struct Served {
 }
 
 impl Machine {
-    pub(in crate::grant) fn ask(&mut self, ask: &Ask, patience: Patience, may_fly: bool, now: Moment) -> Step {
+    pub(in crate::grant) fn ask(
+        &mut self,
+        ask: &Ask,
+        patience: Patience,
+        may_fly: bool,
+        now: Moment,
+    ) -> Step {
         if let Some(rejected) = &ask.rejected {
             self.reject(rejected);
         }
@@ -70,12 +76,16 @@ impl Machine {
         }
         let is_resting = self.backoff.as_ref().is_some_and(|backoff| now.uptime < backoff.until);
         if let Some(ending) = &self.record.ended {
-            let tries_again = self.may_try_refused && patience != Patience::Spent && (self.is_flying || (patience == Patience::Fresh && !is_resting));
+            let tries_again = self.may_try_refused
+                && patience != Patience::Spent
+                && (self.is_flying || (patience == Patience::Fresh && !is_resting));
             if !tries_again {
                 return Step::Fail(self.login_required(ending.reason()));
             }
         }
-        if let Err(error) = self.check_scopes(&ask.scopes).and_then(|()| self.check_min_ttl(ask.min_ttl)) {
+        if let Err(error) =
+            self.check_scopes(&ask.scopes).and_then(|()| self.check_min_ttl(ask.min_ttl))
+        {
             return Step::Fail(error);
         }
 
@@ -97,14 +107,26 @@ impl Machine {
         let lacks_identity = held.is_none() && self.access.is_some();
         match self.backoff.as_ref().filter(|_| is_resting) {
             Some(backoff) => Step::Fail(backoff.error.clone()),
-            None if !self.record.is_renewable() => Step::Fail(self.login_required("it has no token that lasts long enough, and cannot be renewed")),
-            None if patience == Patience::Spent => Step::Fail(self.unavailable("the server has not answered yet; the refresh goes on")),
-            None if patience == Patience::Waited && is_alive => Step::Fail(self.unavailable("the new token has less life than was asked for")),
-            None if patience == Patience::Waited && lacks_identity => Step::Fail(self.login_required("the server gave no ID token; ask for the scope openid")),
-            None if !may_fly => Step::Fail(ApiError::new(ErrorCode::Stopping, "the daemon is stopping")),
-            None if is_forced && !self.forced.admit(now.uptime) => {
-                Step::Fail(self.unavailable(format_args!("callers have forced {FORCED_PER_MINUTE} refreshes within a minute")))
+            None if !self.record.is_renewable() => {
+                Step::Fail(self.login_required(
+                    "it has no token that lasts long enough, and cannot be renewed",
+                ))
             }
+            None if patience == Patience::Spent => {
+                Step::Fail(self.unavailable("the server has not answered yet; the refresh goes on"))
+            }
+            None if patience == Patience::Waited && is_alive => {
+                Step::Fail(self.unavailable("the new token has less life than was asked for"))
+            }
+            None if patience == Patience::Waited && lacks_identity => Step::Fail(
+                self.login_required("the server gave no ID token; ask for the scope openid"),
+            ),
+            None if !may_fly => {
+                Step::Fail(ApiError::new(ErrorCode::Stopping, "the daemon is stopping"))
+            }
+            None if is_forced && !self.forced.admit(now.uptime) => Step::Fail(self.unavailable(
+                format_args!("callers have forced {FORCED_PER_MINUTE} refreshes within a minute"),
+            )),
             None => {
                 self.is_flying = true;
                 Step::Fly
@@ -118,12 +140,17 @@ impl Machine {
             self.rejected.truncate(MAX_REMEMBERED_REJECTIONS - 1);
             self.rejected.push_front(fingerprint.to_owned());
         }
-        if self.holder(self.usual_kind()).take_if(|held| held.fingerprint == fingerprint).is_none() {
+        if self.holder(self.usual_kind()).take_if(|held| held.fingerprint == fingerprint).is_none()
+        {
             return;
         }
         self.was_spurned = true;
         if !self.record.is_renewable() {
-            self.end("the resource refused the access token, and the server gave no means to renew it".into(), false);
+            self.end(
+                "the resource refused the access token, and the server gave no means to renew it"
+                    .into(),
+                false,
+            );
         }
     }
 
@@ -134,11 +161,22 @@ impl Machine {
     pub(in crate::grant) fn check_scopes(&self, scopes: &[String]) -> Result<(), ApiError> {
         let terms = &self.record.terms;
         let missing: Vec<&str> = self.missing(scopes).map(String::as_str).collect();
-        match missing.iter().find(|scope| terms.withheld_scopes.iter().any(|withheld| withheld == *scope)) {
-            Some(scope) => Err(ApiError::new(ErrorCode::ScopeDenied, format_args!("the server withheld the scope {scope} from {}", terms.name))
-                .with_hint(format_args!("once you are allowed it, run `brokerctl login {}`", terms.name))),
+        match missing
+            .iter()
+            .find(|scope| terms.withheld_scopes.iter().any(|withheld| withheld == *scope))
+        {
+            Some(scope) => Err(ApiError::new(
+                ErrorCode::ScopeDenied,
+                format_args!("the server withheld the scope {scope} from {}", terms.name),
+            )
+            .with_hint(format_args!(
+                "once you are allowed it, run `brokerctl login {}`",
+                terms.name
+            ))),
             None if missing.is_empty() => Ok(()),
-            None => Err(self.login_required(format_args!("it lacks the scope {}", missing.join(" ")))),
+            None => {
+                Err(self.login_required(format_args!("it lacks the scope {}", missing.join(" "))))
+            }
         }
     }
 
@@ -146,7 +184,8 @@ impl Machine {
     pub(in crate::grant) fn want(&mut self, scopes: &[String]) -> bool {
         let before = self.wanted_scopes.len();
         for scope in self.missing(scopes).cloned().collect::<Vec<_>>() {
-            let is_known = self.wanted_scopes.contains(&scope) || self.record.terms.withheld_scopes.contains(&scope);
+            let is_known = self.wanted_scopes.contains(&scope)
+                || self.record.terms.withheld_scopes.contains(&scope);
             if !is_known && self.wanted_scopes.len() < MAX_WANTED_SCOPES {
                 self.wanted_scopes.push(scope);
             }
@@ -161,8 +200,13 @@ impl Machine {
     fn check_min_ttl(&self, min_ttl: Duration) -> Result<(), ApiError> {
         match self.record.lifetime {
             Some(lifetime) if !min_ttl.is_zero() && min_ttl.as_secs() >= lifetime => {
-                let message = format!("the tokens of {} last {lifetime} s, so none can have {} s left", self.record.terms.name, min_ttl.as_secs());
-                Err(ApiError::new(ErrorCode::BadRequest, message).with_hint("ask for a shorter minimum life"))
+                let message = format!(
+                    "the tokens of {} last {lifetime} s, so none can have {} s left",
+                    self.record.terms.name,
+                    min_ttl.as_secs()
+                );
+                Err(ApiError::new(ErrorCode::BadRequest, message)
+                    .with_hint("ask for a shorter minimum life"))
             }
             _ => Ok(()),
         }
@@ -170,16 +214,26 @@ impl Machine {
 
     fn serve(&self, token: &Arc<Held>) -> Served {
         let record = &self.record;
-        Served { token: token.clone(), terms: record.terms.clone(), generation: record.generation.clone(), scopes: record.scopes.clone(), is_renewable: record.is_renewable() }
+        Served {
+            token: token.clone(),
+            terms: record.terms.clone(),
+            generation: record.generation.clone(),
+            scopes: record.scopes.clone(),
+            is_renewable: record.is_renewable(),
+        }
     }
 
     pub(in crate::grant) fn login_required(&self, reason: impl Display) -> ApiError {
         let name = &self.record.terms.name;
-        ApiError::new(ErrorCode::LoginRequired, format_args!("{name} needs a login: {reason}")).with_hint(format_args!("run `brokerctl login {name}`"))
+        ApiError::new(ErrorCode::LoginRequired, format_args!("{name} needs a login: {reason}"))
+            .with_hint(format_args!("run `brokerctl login {name}`"))
     }
 
     pub(super) fn unavailable(&self, reason: impl Display) -> ApiError {
-        ApiError::new(ErrorCode::Unavailable, format_args!("no new token for {} just now: {reason}", self.record.terms.name))
-            .with_hint("the login is kept; try again later")
+        ApiError::new(
+            ErrorCode::Unavailable,
+            format_args!("no new token for {} just now: {reason}", self.record.terms.name),
+        )
+        .with_hint("the login is kept; try again later")
     }
 }

@@ -48,12 +48,19 @@ impl Machine {
         match &self.backoff {
             _ if !self.in_doubt || self.is_flying => None,
             None => Some(Duration::ZERO),
-            Some(backoff) => backoff.allows_unprompted_resend().then(|| backoff.until.saturating_sub(now.uptime)),
+            Some(backoff) => {
+                backoff.allows_unprompted_resend().then(|| backoff.until.saturating_sub(now.uptime))
+            }
         }
     }
 
     /// Takes in the reply to a request that was sent at `sent`, under `generation`.
-    pub(in crate::grant) fn settle(&mut self, generation: &str, reply: Reply, sent: Moment) -> Settled {
+    pub(in crate::grant) fn settle(
+        &mut self,
+        generation: &str,
+        reply: Reply,
+        sent: Moment,
+    ) -> Settled {
         let Reply { mut tokens, failure } = reply;
         if generation != self.record.generation {
             let access = tokens.access.map(|token| (token.value, "access_token"));
@@ -94,10 +101,15 @@ impl Machine {
         self.is_flying = false;
         let mut setback = landing.setback;
         if landing.access.is_some() || landing.identity.is_some() {
-            (self.access, self.identity, self.was_spurned) = (landing.access, landing.identity, false);
+            (self.access, self.identity, self.was_spurned) =
+                (landing.access, landing.identity, false);
             let flaw = self.usual().and_then(|held| match () {
-                () if self.was_rejected(&held.fingerprint) => Some("the server issued the refused token again"),
-                () if !held.outlasts(Duration::ZERO, now) => Some("the new token had expired when it arrived"),
+                () if self.was_rejected(&held.fingerprint) => {
+                    Some("the server issued the refused token again")
+                }
+                () if !held.outlasts(Duration::ZERO, now) => {
+                    Some("the new token had expired when it arrived")
+                }
                 () => None,
             });
             if let Some(flaw) = flaw {
@@ -107,7 +119,10 @@ impl Machine {
         }
         self.backoff = setback.map(|(error, retry_after)| {
             // While another grant needs a login nothing is sent, so there is nobody to go easy on.
-            let previous = self.backoff.as_ref().filter(|_| error.code != broker_proto::ErrorCode::LoginRequired);
+            let previous = self
+                .backoff
+                .as_ref()
+                .filter(|_| error.code != broker_proto::ErrorCode::LoginRequired);
             Backoff::after(previous, error, retry_after, now.uptime, jitter)
         });
     }
@@ -116,12 +131,13 @@ impl Machine {
         let spends = self.record.refresh_token.is_some();
         let error = match &failure.kind {
             FailureKind::Refused { client_unknown } if spends && !was_answered => {
-                let lost = if self.in_doubt { "the answer to a refresh was lost, and then " } else { "" };
+                let lost =
+                    if self.in_doubt { "the answer to a refresh was lost, and then " } else { "" };
                 let earlier = self.record.ended.as_ref().map(|ending| ending.reason().to_owned());
                 self.end(earlier.unwrap_or_else(|| format!("{lost}{failure}")), *client_unknown);
                 return (Disk::Write, Landing::default());
             }
-            FailureKind::Blocked(error) => error.clone(),
+            FailureKind::Blocked(error) => ApiError::clone(error),
             FailureKind::Unknown => {
                 self.in_doubt = spends && !was_answered;
                 self.unavailable(&failure)
@@ -130,7 +146,11 @@ impl Machine {
         };
         let error = failure.hint.into_iter().fold(error, ApiError::with_hint);
         // With an unsaved record no intent was written, and what is there may be that record.
-        let disk = if spends && !self.in_doubt && !self.is_unsaved { Disk::ClearIntent } else { Disk::Leave };
+        let disk = if spends && !self.in_doubt && !self.is_unsaved {
+            Disk::ClearIntent
+        } else {
+            Disk::Leave
+        };
         (disk, Landing { setback: Some((error, failure.retry_after)), ..Landing::default() })
     }
 }

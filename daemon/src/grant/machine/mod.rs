@@ -23,7 +23,8 @@ use super::record::{Ending, Record, Terms};
 use crate::clock::Moment;
 use crate::oauth::Tokens;
 
-const EXPIRED_FOR_GOOD: &str = "the access token has expired, and the server gave no means to renew it";
+const EXPIRED_FOR_GOOD: &str =
+    "the access token has expired, and the server gave no means to renew it";
 
 #[derive(Debug)]
 pub(super) struct Machine {
@@ -51,8 +52,14 @@ pub(crate) type Revocable = (Secret, &'static str);
 
 impl Machine {
     /// For a record from the vault.
-    pub(super) fn restored(record: Record, has_intent: bool, is_unsaved: bool, now: Moment) -> Self {
-        let lasting = record.lasting_token.as_ref().map(|token| Arc::new(Held::restored(token, now)));
+    pub(super) fn restored(
+        record: Record,
+        has_intent: bool,
+        is_unsaved: bool,
+        now: Moment,
+    ) -> Self {
+        let lasting =
+            record.lasting_token.as_ref().map(|token| Arc::new(Held::restored(token, now)));
         let mut machine = Self::new(record);
         *machine.holder(machine.usual_kind()) = lasting;
         machine.may_try_refused = machine.record.ended.is_some() && machine.record.is_renewable();
@@ -62,7 +69,12 @@ impl Machine {
     }
 
     /// For a login whose tokens were asked for at `sent`.
-    pub(super) fn logged_in(terms: Terms, generation: String, mut tokens: Tokens, sent: Moment) -> Self {
+    pub(super) fn logged_in(
+        terms: Terms,
+        generation: String,
+        mut tokens: Tokens,
+        sent: Moment,
+    ) -> Self {
         let mut machine = Self::new(Record {
             generation,
             scopes: tokens.scopes.take().unwrap_or_else(|| terms.asked_scopes.clone()),
@@ -101,13 +113,20 @@ impl Machine {
     /// Forgets every token, and returns the one whose revocation ends the login at the server.
     pub(super) fn log_out(&mut self, generation: String) -> Option<Revocable> {
         let access = self.access.as_ref().map(|held| (held.value.clone(), "access_token"));
-        let revocable = self.record.refresh_token.take().map(|token| (token, "refresh_token")).or(access);
+        let revocable =
+            self.record.refresh_token.take().map(|token| (token, "refresh_token")).or(access);
         let mut terms = self.record.terms.clone();
         if matches!(self.record.ended, Some(Ending::Refused { client_unknown: true, .. })) {
             Arc::make_mut(&mut terms).registration = None;
         }
         let ended = Some(Ending::LoggedOut);
-        *self = Self::new(Record { terms, generation, lasting_token: None, ended, ..self.record.clone() });
+        *self = Self::new(Record {
+            terms,
+            generation,
+            lasting_token: None,
+            ended,
+            ..self.record.clone()
+        });
         revocable
     }
 
@@ -129,8 +148,16 @@ impl Machine {
     }
 
     /// Read-only. Once the request is `answered`, only the login has to be the same one.
-    pub(super) fn check_lease(&self, generation: &str, fingerprint: &str, answered: bool, now: Moment) -> Result<(), ApiError> {
-        let is_current = |held: &Arc<Held>| held.fingerprint == fingerprint && held.outlasts(Duration::ZERO, now);
+    pub(super) fn check_lease(
+        &self,
+        generation: &str,
+        fingerprint: &str,
+        answered: bool,
+        now: Moment,
+    ) -> Result<(), ApiError> {
+        let is_current = |held: &Arc<Held>| {
+            held.fingerprint == fingerprint && held.outlasts(Duration::ZERO, now)
+        };
         let cause = match () {
             () if generation != self.record.generation => "the login was ended or replaced",
             () if answered => return Ok(()),
@@ -138,12 +165,19 @@ impl Machine {
             () if self.usual().is_some_and(is_current) => return Ok(()),
             () => "its token has expired or been replaced",
         };
-        Err(ApiError::new(ErrorCode::LeaseEnded, format_args!("the lease on {} has ended: {cause}", self.record.terms.name)))
+        Err(ApiError::new(
+            ErrorCode::LeaseEnded,
+            format_args!("the lease on {} has ended: {cause}", self.record.terms.name),
+        ))
     }
 
     pub(super) fn status(&self, now: Moment) -> GrantStatus {
         let (record, terms) = (&self.record, &self.record.terms);
-        let reason = record.ended.as_ref().map(Ending::reason).or(self.has_run_out(now).then_some(EXPIRED_FOR_GOOD));
+        let reason = record
+            .ended
+            .as_ref()
+            .map(Ending::reason)
+            .or(self.has_run_out(now).then_some(EXPIRED_FOR_GOOD));
         GrantStatus {
             name: terms.name.clone(),
             resource: terms.resource.to_string(),
@@ -157,7 +191,11 @@ impl Machine {
             refreshed_at: record.refreshed_at,
             logged_in_at: terms.logged_in_at,
             user: terms.user.as_ref().map(|user| user.label.clone()),
-            problem: self.backoff.as_ref().filter(|_| reason.is_none()).map(|backoff| backoff.error.message.clone()),
+            problem: self
+                .backoff
+                .as_ref()
+                .filter(|_| reason.is_none())
+                .map(|backoff| backoff.error.message.clone()),
             unsaved: self.is_unsaved,
             dpop: self.access.as_ref().map_or(terms.authority.dpop.is_some(), |held| held.is_bound),
             programs: Vec::new(),
@@ -184,7 +222,8 @@ impl Machine {
     }
 
     fn has_run_out(&self, now: Moment) -> bool {
-        !self.record.is_renewable() && !self.usual().is_some_and(|held| held.outlasts(Duration::ZERO, now))
+        !self.record.is_renewable()
+            && !self.usual().is_some_and(|held| held.outlasts(Duration::ZERO, now))
     }
 
     fn usual_kind(&self) -> Kind {

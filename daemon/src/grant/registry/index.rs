@@ -29,7 +29,11 @@ pub(super) struct Damaged {
 
 impl Damaged {
     pub(super) fn status(&self) -> UnreadableGrant {
-        UnreadableGrant { name: self.slot.name(), file: self.slot.file().display().to_string(), reason: self.reason.clone() }
+        UnreadableGrant {
+            name: self.slot.name(),
+            file: self.slot.file().display().to_string(),
+            reason: self.reason.clone(),
+        }
     }
 }
 
@@ -68,7 +72,10 @@ impl Index {
         let terms = grant.terms();
         self.by_id.insert(grant.id.clone(), grant.clone());
         self.by_name.insert(terms.name.clone(), grant.clone());
-        self.by_resource.entry(terms.resource.clone()).or_default().insert(terms.account.clone(), grant);
+        self.by_resource
+            .entry(terms.resource.clone())
+            .or_default()
+            .insert(terms.account.clone(), grant);
     }
 
     /// `name` is the one that it was inserted under.
@@ -95,16 +102,23 @@ impl Index {
 
     /// The id of the grant or unreadable file that has this name.
     pub(super) fn owner_of(&self, name: &str) -> Option<String> {
-        let damaged = || self.damaged.iter().find(|damaged| damaged.slot.name() == name).map(|damaged| damaged.slot.id().to_owned());
+        let damaged = || {
+            self.damaged
+                .iter()
+                .find(|damaged| damaged.slot.name() == name)
+                .map(|damaged| damaged.slot.id().to_owned())
+        };
         self.by_name.get(name).map(|grant| grant.id.clone()).or_else(damaged)
     }
 
     pub(super) fn find(&self, wanted: &Wanted, lookup: Lookup) -> Option<&Arc<Grant>> {
         match wanted {
-            Wanted::Name { name, account } => {
-                self.by_name.get(name).filter(|grant| account.as_ref().is_none_or(|account| *account == grant.terms().account))
+            Wanted::Name { name, account } => self.by_name.get(name).filter(|grant| {
+                account.as_ref().is_none_or(|account| *account == grant.terms().account)
+            }),
+            Wanted::Url { url, account } => {
+                self.resources(url, lookup).find_map(|accounts| accounts.get(account))
             }
-            Wanted::Url { url, account } => self.resources(url, lookup).find_map(|accounts| accounts.get(account)),
         }
     }
 
@@ -121,7 +135,12 @@ impl Index {
     }
 
     /// Why nothing was found, and what to do about it.
-    pub(super) fn explain_miss(&self, wanted: &Wanted, lookup: Lookup, code: ErrorCode) -> ApiError {
+    pub(super) fn explain_miss(
+        &self,
+        wanted: &Wanted,
+        lookup: Lookup,
+        code: ErrorCode,
+    ) -> ApiError {
         if let Some(damaged) = self.find_damaged(wanted).map(Damaged::status) {
             return ApiError::new(code, format_args!("{} cannot be read: {}", damaged.file, damaged.reason))
                 .with_hint("restore the file and restart the daemon, or run `brokerctl login URL`, which sets it aside");
@@ -132,39 +151,58 @@ impl Index {
         };
         let resource = Resource::from(url);
         let login = Target::from(url.as_str()).with_account(account);
-        let others: Vec<_> = self.accounts(url, lookup).iter().map(|grant| grant.terms().account.clone()).collect();
+        let others: Vec<_> =
+            self.accounts(url, lookup).iter().map(|grant| grant.terms().account.clone()).collect();
         if others.is_empty() {
-            return ApiError::new(code, format_args!("there is no login to {resource}")).with_hint(format_args!("run `brokerctl login {login}`"));
+            return ApiError::new(code, format_args!("there is no login to {resource}"))
+                .with_hint(format_args!("run `brokerctl login {login}`"));
         }
-        ApiError::new(code, format_args!("there is no login to {resource} as the account {account}, only as {}", others.join(", ")))
-            .with_hint(format_args!("choose one with --account, or run `brokerctl login {login}`"))
+        ApiError::new(
+            code,
+            format_args!(
+                "there is no login to {resource} as the account {account}, only as {}",
+                others.join(", ")
+            ),
+        )
+        .with_hint(format_args!("choose one with --account, or run `brokerctl login {login}`"))
     }
 
     fn explain_name(&self, name: &str, code: ErrorCode) -> ApiError {
         if let Some(grant) = self.by_name.get(name) {
             let message = format!("{name} belongs to the account {}", grant.terms().account);
-            return ApiError::new(ErrorCode::BadRequest, message).with_hint("leave out --account, or give the URL in place of the name");
+            return ApiError::new(ErrorCode::BadRequest, message)
+                .with_hint("leave out --account, or give the URL in place of the name");
         }
         let name = excerpt(name);
         let likeness = |known: &&String| (strsim::jaro_winkler(known, &name) * 100.0) as u32;
-        let hint = match self.by_name.keys().max_by_key(likeness).filter(|known| likeness(known) >= 80) {
-            Some(known) => format!("did you mean {known}? Otherwise run `brokerctl login URL`"),
-            None if name.contains('.') => "for a server, give its whole address: `brokerctl login https://…`".into(),
-            None => "run `brokerctl login URL`, or `brokerctl status` for the names".into(),
-        };
+        let hint =
+            match self.by_name.keys().max_by_key(likeness).filter(|known| likeness(known) >= 80) {
+                Some(known) => format!("did you mean {known}? Otherwise run `brokerctl login URL`"),
+                None if name.contains('.') => {
+                    "for a server, give its whole address: `brokerctl login https://…`".into()
+                }
+                None => "run `brokerctl login URL`, or `brokerctl status` for the names".into(),
+            };
         ApiError::new(code, format_args!("no login is named {name}")).with_hint(hint)
     }
 
     /// The resources that fit, longest first.
-    fn resources<'a: 'u, 'u>(&'a self, url: &'u Url, lookup: Lookup) -> impl Iterator<Item = &'a BTreeMap<String, Arc<Grant>>> + 'u {
+    fn resources<'a: 'u, 'u>(
+        &'a self,
+        url: &'u Url,
+        lookup: Lookup,
+    ) -> impl Iterator<Item = &'a BTreeMap<String, Arc<Grant>>> + 'u {
         let is_deep = lookup == Lookup::Covering && url.path().matches('/').count() > MAX_PREFIXES;
-        let mut listed: Vec<Resource> = if is_deep { self.by_resource.keys().cloned().collect() } else { Vec::new() };
+        let mut listed: Vec<Resource> =
+            if is_deep { self.by_resource.keys().cloned().collect() } else { Vec::new() };
         listed.sort_by_key(|resource| std::cmp::Reverse(resource.as_str().len()));
         let prefixes = Resource::candidates(url).take(match lookup {
             Lookup::Exact => 1,
             Lookup::Covering if is_deep => 0,
             Lookup::Covering => usize::MAX,
         });
-        prefixes.chain(listed).filter_map(move |resource| self.by_resource.get(&resource).filter(|_| resource.covers(url)))
+        prefixes.chain(listed).filter_map(move |resource| {
+            self.by_resource.get(&resource).filter(|_| resource.covers(url))
+        })
     }
 }

@@ -32,7 +32,14 @@ pub(crate) struct Registry {
 impl Registry {
     pub(crate) fn new(services: Arc<Services>) -> Arc<Self> {
         let vault = Arc::new(Vault::new(services.home.path()));
-        Arc::new(Self { services, vault, is_open: false.into(), opening: Mutex::default(), changing: Mutex::default(), index: RwLock::default() })
+        Arc::new(Self {
+            services,
+            vault,
+            is_open: false.into(),
+            opening: Mutex::default(),
+            changing: Mutex::default(),
+            index: RwLock::default(),
+        })
     }
 
     /// Reads the vault, unless that is done.
@@ -53,19 +60,35 @@ impl Registry {
             Some((failed, error)) if *failed > asked => return Err(error.clone()),
             _ => {}
         }
-        let read = self.with_vault(|vault| Ok(vault.open()?.into_iter().map(|slot| (read_record(&slot), slot)).collect::<Vec<_>>()));
-        let slots = read.await.inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
+        let read = self.with_vault(|vault| {
+            Ok(vault.open()?.into_iter().map(|slot| (read_record(&slot), slot)).collect::<Vec<_>>())
+        });
+        let slots = read
+            .await
+            .inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
         let mut index = self.index.write();
         for (read, slot) in slots {
             let slot = Arc::new(slot);
             match read {
                 Ok(None) => {}
                 // A copy under another name would be a second owner of the same refresh token.
-                Ok(Some((record, ..))) if index.by_id(slot.id()).is_some() || index.owner_of(&record.terms.name).is_some() => {
-                    index.damaged.push(Damaged { slot, reason: "another file holds the same grant or name".into() });
+                Ok(Some((record, ..)))
+                    if index.by_id(slot.id()).is_some()
+                        || index.owner_of(&record.terms.name).is_some() =>
+                {
+                    index.damaged.push(Damaged {
+                        slot,
+                        reason: "another file holds the same grant or name".into(),
+                    });
                 }
                 Ok(Some((record, has_intent, is_unsaved))) => {
-                    index.insert(Grant::restore(slot.id().to_owned(), self.world(slot), record, has_intent, is_unsaved));
+                    index.insert(Grant::restore(
+                        slot.id().to_owned(),
+                        self.world(slot),
+                        record,
+                        has_intent,
+                        is_unsaved,
+                    ));
                 }
                 Err(reason) => index.damaged.push(Damaged { slot, reason: reason.to_string() }),
             }
@@ -78,24 +101,36 @@ impl Registry {
     }
 
     /// The grant that a caller wants to use. Without one, a login is required.
-    pub(crate) async fn require(self: &Arc<Self>, target: &Target, lookup: Lookup) -> Result<Arc<Grant>, ApiError> {
+    pub(crate) async fn require(
+        self: &Arc<Self>,
+        target: &Target,
+        lookup: Lookup,
+    ) -> Result<Arc<Grant>, ApiError> {
         let wanted = Wanted::parse(target)?;
         self.open().await?;
-        self.find(&wanted, lookup).ok_or_else(|| self.explain_miss(&wanted, lookup, ErrorCode::LoginRequired))
+        self.find(&wanted, lookup)
+            .ok_or_else(|| self.explain_miss(&wanted, lookup, ErrorCode::LoginRequired))
     }
 
     pub(crate) fn find(&self, wanted: &Wanted, lookup: Lookup) -> Option<Arc<Grant>> {
         self.index.read().find(wanted, lookup).cloned()
     }
 
-    pub(crate) fn explain_miss(&self, wanted: &Wanted, lookup: Lookup, code: ErrorCode) -> ApiError {
+    pub(crate) fn explain_miss(
+        &self,
+        wanted: &Wanted,
+        lookup: Lookup,
+        code: ErrorCode,
+    ) -> ApiError {
         self.index.read().explain_miss(wanted, lookup, code)
     }
 
     /// The grants that a target means to a person: a URL with no account means all of its accounts.
     pub(crate) fn matching(&self, target: &Target) -> Result<Vec<Arc<Grant>>, ApiError> {
         Ok(match Wanted::parse(target)? {
-            Wanted::Url { url, .. } if target.account.is_none() => self.index.read().accounts(&url, Lookup::Covering),
+            Wanted::Url { url, .. } if target.account.is_none() => {
+                self.index.read().accounts(&url, Lookup::Covering)
+            }
             wanted => self.find(&wanted, Lookup::Covering).into_iter().collect(),
         })
     }
@@ -121,20 +156,32 @@ impl Registry {
 
     /// Makes sure, before a person is troubled, that a login could be stored.
     pub(crate) async fn prepare_login(&self, id: &str, name: &str) -> Result<Slot, ApiError> {
-        self.services.check_ownership().map_err(|error| ApiError::new(ErrorCode::Stopping, error))?;
+        self.services
+            .check_ownership()
+            .map_err(|error| ApiError::new(ErrorCode::Stopping, error))?;
         let wish = self.services.config.current()?.vault.key;
         let (id, name) = (id.to_owned(), name.to_owned());
         let _changing = self.changing.lock().await;
-        self.with_vault(move |vault| vault.check_room().and_then(|()| vault.new_slot(&id, &name, wish))).await
+        self.with_vault(move |vault| {
+            vault.check_room().and_then(|()| vault.new_slot(&id, &name, wish))
+        })
+        .await
     }
 
     /// Stores a login, in `slot` if its grant is new. A failure leaves any old login as it was.
-    pub(crate) async fn store(self: &Arc<Self>, slot: Slot, login: NewLogin) -> Result<Arc<Grant>, ApiError> {
+    pub(crate) async fn store(
+        self: &Arc<Self>,
+        slot: Slot,
+        login: NewLogin,
+    ) -> Result<Arc<Grant>, ApiError> {
         let _changing = self.changing.lock().await;
         let id = grant_id(&login.terms.resource, &login.terms.account);
         let not_stored = |error| {
-            ApiError::new(ErrorCode::VaultFailed, format_args!("the login could not be stored: {error}"))
-                .with_hint("check that the disk has room and can be written, and log in again")
+            ApiError::new(
+                ErrorCode::VaultFailed,
+                format_args!("the login could not be stored: {error}"),
+            )
+            .with_hint("check that the disk has room and can be written, and log in again")
         };
         let grant = match self.by_id(&id) {
             Some(grant) => {
@@ -170,16 +217,30 @@ impl Registry {
     }
 
     /// Sets aside the target's unreadable file. Returns its grant's name and where the file is now.
-    pub(crate) async fn forget_damaged(&self, wanted: &Wanted) -> std::io::Result<Option<(String, std::path::PathBuf)>> {
+    pub(crate) async fn forget_damaged(
+        &self,
+        wanted: &Wanted,
+    ) -> std::io::Result<Option<(String, std::path::PathBuf)>> {
         let _changing = self.changing.lock().await;
-        let Some(file) = self.index.read().find_damaged(wanted).map(|damaged| damaged.slot.file()) else {
+        let Some(file) = self.index.read().find_damaged(wanted).map(|damaged| damaged.slot.file())
+        else {
             return Ok(None);
         };
         self.set_aside(|slot| slot.file() == file).await
     }
 
-    async fn set_aside(&self, chosen: impl Fn(&Slot) -> bool) -> std::io::Result<Option<(String, std::path::PathBuf)>> {
-        let slots: Vec<_> = self.index.read().damaged.iter().map(|damaged| damaged.slot.clone()).filter(|slot| chosen(slot)).collect();
+    async fn set_aside(
+        &self,
+        chosen: impl Fn(&Slot) -> bool,
+    ) -> std::io::Result<Option<(String, std::path::PathBuf)>> {
+        let slots: Vec<_> = self
+            .index
+            .read()
+            .damaged
+            .iter()
+            .map(|damaged| damaged.slot.clone())
+            .filter(|slot| chosen(slot))
+            .collect();
         let mut last = None;
         for slot in slots {
             let moved = slot.clone();
@@ -204,7 +265,12 @@ impl Registry {
     pub(crate) fn vault_status(&self) -> VaultStatus {
         let (key, key_file) = self.vault.key_place().unzip();
         let unreadable = self.index.read().damaged.iter().map(Damaged::status).collect();
-        VaultStatus { key, key_file: key_file.flatten().map(|file| file.display().to_string()), problem: None, unreadable }
+        VaultStatus {
+            key,
+            key_file: key_file.flatten().map(|file| file.display().to_string()),
+            problem: None,
+            unreadable,
+        }
     }
 
     pub(crate) async fn check_vault(self: &Arc<Self>) -> Result<(), ApiError> {
@@ -235,7 +301,10 @@ impl Registry {
         })
     }
 
-    async fn with_vault<T: Send + 'static>(&self, action: impl FnOnce(&Vault) -> Result<T, VaultError> + Send + 'static) -> Result<T, ApiError> {
+    async fn with_vault<T: Send + 'static>(
+        &self,
+        action: impl FnOnce(&Vault) -> Result<T, VaultError> + Send + 'static,
+    ) -> Result<T, ApiError> {
         let vault = self.vault.clone();
         Ok(crate::blocking(move || action(&vault)).await?)
     }

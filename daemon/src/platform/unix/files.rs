@@ -15,7 +15,9 @@ pub(crate) fn secure_folder(folder: &Path) -> io::Result<()> {
     create_private_folder(folder)?;
     let metadata = fs::metadata(folder)?;
     if metadata.uid() != me || metadata.mode() & STICKY != 0 {
-        return Err(io::Error::other("it belongs to another user or is shared; set BROKER_HOME to a folder of your own"));
+        return Err(io::Error::other(
+            "it belongs to another user or is shared; set BROKER_HOME to a folder of your own",
+        ));
     }
     if metadata.mode() & OTHERS_ANY == 0 {
         return Ok(());
@@ -25,7 +27,10 @@ pub(crate) fn secure_folder(folder: &Path) -> io::Result<()> {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
             if entry.metadata()?.uid() != me {
-                return Err(io::Error::other(format!("{} in it belongs to another user; remove it", entry.file_name().display())));
+                return Err(io::Error::other(format!(
+                    "{} in it belongs to another user; remove it",
+                    entry.file_name().display()
+                )));
             }
         }
     }

@@ -51,7 +51,9 @@ pub(crate) fn keyring_entry(service: &str, user: &str) -> keyring_core::Result<O
 fn is_absence(cause: &(dyn std::error::Error + 'static)) -> bool {
     const NO_PROVIDER: &str = "org.freedesktop.DBus.Error.ServiceUnknown";
     match cause.downcast_ref() {
-        Some(secret_service::Error::Zbus(zbus::Error::MethodError(name, ..))) => *name == NO_PROVIDER,
+        Some(secret_service::Error::Zbus(zbus::Error::MethodError(name, ..))) => {
+            *name == NO_PROVIDER
+        }
         // Any other failure of the bus's own comes before a provider is reached.
         Some(secret_service::Error::Unavailable | secret_service::Error::Zbus(_)) => true,
         _ => false,
@@ -72,7 +74,9 @@ pub(super) fn find_session(home: &Path) {
         Ok(address) => drop(fs::write(memo, address)),
         Err(_) if usual.exists() => {}
         Err(_) => {
-            if let Some(address) = fs::read_to_string(memo).ok().filter(|address| is_own_bus(address)) {
+            if let Some(address) =
+                fs::read_to_string(memo).ok().filter(|address| is_own_bus(address))
+            {
                 // SAFETY: there is one thread, so nothing reads the environment meanwhile.
                 unsafe { std::env::set_var(BUS_VARIABLE, address) };
             }
@@ -83,13 +87,18 @@ pub(super) fn find_session(home: &Path) {
 /// After a reboot, anyone may have put a socket at an old address.
 fn is_own_bus(address: &str) -> bool {
     let socket = address.strip_prefix("unix:path=").and_then(|rest| rest.split(',').next());
-    let owner = socket.and_then(|socket| fs::symlink_metadata(socket).ok()).map(|socket| socket.uid());
+    let owner =
+        socket.and_then(|socket| fs::symlink_metadata(socket).ok()).map(|socket| socket.uid());
     owner == Some(process::geteuid().as_raw()) && !address.contains(['\0', ';'])
 }
 
 /// Sets the mode on the descriptor. A `chmod` by path could be led astray by a sandbox that can
 /// write to the folder.
-pub(super) fn listen(options: ListenerOptions<'_>, _path: &Path, mode: u32) -> io::Result<uds::Listener> {
+pub(super) fn listen(
+    options: ListenerOptions<'_>,
+    _path: &Path,
+    mode: u32,
+) -> io::Result<uds::Listener> {
     let umask = process::umask(rustix::fs::Mode::empty());
     let listener = options.mode(mode).create_tokio_as();
     process::umask(umask);

@@ -73,7 +73,8 @@ impl Startup {
 /// A pipe of the starter's that stayed open here would keep whoever reads it waiting for ever.
 fn close_inherited_descriptors() {
     let open = fs::read_dir(system::OPEN_DESCRIPTORS).into_iter().flatten().flatten();
-    let open: Vec<i32> = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    let open: Vec<i32> =
+        open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     for descriptor in open.into_iter().filter(|descriptor| *descriptor > 2) {
         // SAFETY: no value in this process owns a descriptor yet. The listing's own is closed
         // already, which only gives EBADF.

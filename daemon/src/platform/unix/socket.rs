@@ -36,7 +36,9 @@ impl Listener {
                 return Err(io::Error::other("something that is not a socket is there"));
             }
             match tokio::net::UnixStream::connect(SocketPath::new(path)?.as_path()).await {
-                Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => fs::remove_file(path)?,
+                Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
+                    fs::remove_file(path)?
+                }
                 _ => return Err(io::Error::other("another program listens there")),
             }
         }
