@@ -26,6 +26,8 @@ mod events;
 mod launch;
 mod lease;
 mod platform;
+#[cfg(feature = "rmcp")]
+pub mod rmcp;
 mod send;
 mod transport;
 
