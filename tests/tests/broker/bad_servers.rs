@@ -16,7 +16,7 @@ use serde_json::json;
 use crate::support::*;
 
 const METADATA: &str = "/.well-known/oauth-authorization-server";
-const HOSTILE: &str = "\x1b]0;title\x07\x1b[2J\u{9b}31m\u{202e}<script>alert(1)</script>";
+const HOSTILE: &str = "\x1b]0;title\x07 \x1b[2J \u{9b}31m \u{202e} <script> alert(1) </script>";
 
 async fn logged_in_to(mock: &Mock) -> Sandbox {
     let sandbox = Sandbox::new();

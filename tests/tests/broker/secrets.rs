@@ -1,8 +1,12 @@
 //! Each secret that the server ever saw is a canary.
 
+use base64::prelude::*;
 use broker_tests::strict::Knobs;
 use broker_tests::{Mock, Output, Sandbox, Strict, browser};
 use http::StatusCode;
+use ring::rand::SystemRandom;
+use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
+use serde_json::json;
 
 use crate::support::*;
 
@@ -80,6 +84,50 @@ async fn no_secret_reaches_a_log_an_error_a_report_or_a_file() {
 
     assert!(server.secrets().len() > 15 && !files_with(&sandbox, "refused").is_empty());
     assert_kept(&server.secrets(), &shown, &sandbox);
+}
+
+#[tokio::test]
+async fn no_secret_of_the_other_flows_reaches_them_either() {
+    let (mock, mut sandbox) = (Mock::oauth(), tracing_sandbox());
+    sandbox.set_env("HTTPS_PROXY", "http://me:canary-proxy@127.0.0.1:1");
+    mock.change_metadata(json!({
+        "device_authorization_endpoint": mock.url("/device"),
+        "token_endpoint_auth_methods_supported": ["none", "client_secret_post", "private_key_jwt"],
+    }));
+    mock.json("/device", json!({ "device_code": "canary-device", "user_code": "ABCD", "verification_uri": mock.url("/verify"), "interval": 1 }));
+    let pkcs8 =
+        EcdsaKeyPair::generate_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &SystemRandom::new());
+    let key = BASE64_STANDARD.encode(pkcs8.unwrap());
+    sandbox.write(
+        "key.pem",
+        format!("-----BEGIN PRIVATE KEY-----\n{key}\n-----END PRIVATE KEY-----\n"),
+    );
+    sandbox.write("secret", "canary-secret");
+    let part = |json: &str| BASE64_URL_SAFE_NO_PAD.encode(json);
+    sandbox.write("jwt", format!("{}.{}.canary-signature", part(r#"{"alg":"ES256"}"#), part("{}")));
+
+    let (url, mut shown) = (mock.url("/mcp"), String::new());
+    for flags in [
+        "--device",
+        "--client-credentials --client-secret-file secret",
+        "--client-credentials --private-key-file key.pem",
+        "--assertion-file jwt",
+        &format!(
+            "--idp-token-endpoint {} --idp-client-id app --idp-id-token-file jwt",
+            mock.url("/token")
+        ),
+    ] {
+        let args = [&url, "--name", NAME, "--client-id", "app"].into_iter().chain(flags.split(' '));
+        shown += &sandbox.login(&args.collect::<Vec<_>>()).await.success().stderr;
+        shown += &rotate(&sandbox).await.success().stderr;
+        shown += &reports(&sandbox).await;
+        assert_kept(
+            &["canary-", "access-", "refresh-", &key[60..100]].map(String::from),
+            &shown,
+            &sandbox,
+        );
+        shown += &sandbox.run(&["logout", NAME, "--forget"]).await.success().stderr;
+    }
 }
 
 #[tokio::test]

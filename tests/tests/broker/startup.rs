@@ -1,6 +1,7 @@
 //! The daemon comes and goes with no manual repair.
 
 use broker_client::proto::EXIT_ALREADY_RUNNING;
+use broker_client::{Client, blocking};
 use broker_tests::strict::{Step, When};
 use broker_tests::{Output, Sandbox, Strict, binaries};
 use futures_util::future::join_all;
@@ -73,4 +74,20 @@ async fn the_library_rides_out_a_stop_and_a_crash() {
         gate.lose();
     });
     assert!(served);
+}
+
+#[tokio::test]
+async fn threads_share_a_blocking_client_that_starts_the_daemon() {
+    let (server, sandbox) = logged_in().await;
+    sandbox.stop_daemon().await;
+    let builder = Client::builder().home(sandbox.broker_home().clone()).daemon(&binaries().brokerd);
+    let threads = tokio::task::spawn_blocking(move || {
+        let client = blocking::Client::with(builder).unwrap();
+        let ask = || client.token(NAME).unwrap().access_token;
+        std::thread::scope(|scope| {
+            [(); 8].map(|()| scope.spawn(ask)).map(|thread| thread.join().unwrap())
+        })
+    });
+    assert!(threads.await.unwrap().iter().all(|token| server.accepts(token.expose())));
+    assert_eq!(server.counts().refreshes, 1);
 }
