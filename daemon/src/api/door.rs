@@ -30,7 +30,8 @@ const OWNER_SEATS: usize = 4096;
 const SHARE_SEATS: usize = 256;
 /// Kept from connections, for the vault, the log and calls to servers.
 const RESERVED_DESCRIPTORS: usize = 32;
-const MAX_HEAD_BYTES: usize = 64 * 1024;
+/// The most that a connection buffers, and so the largest head of a request.
+const BUFFER_BYTES: usize = 64 * 1024;
 /// Strangers who are being told why they are refused. More are simply cut off.
 const MAX_REFUSALS: usize = 8;
 
@@ -179,7 +180,7 @@ impl Drop for Seat {
 
 fn http() -> http1::Builder {
     let mut http = http1::Builder::new();
-    http.max_header_size(MAX_HEAD_BYTES).auto_date_header(false);
+    http.max_buf_size(BUFFER_BYTES).max_header_size(BUFFER_BYTES).auto_date_header(false);
     http
 }
 

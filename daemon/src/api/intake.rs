@@ -27,21 +27,31 @@ use crate::share::Access;
 
 const MAX_JSON_BYTES: usize = 1024 * 1024;
 /// Bodies up to this size take nothing from the budget, so they never wait behind large ones.
-const SMALL_BODY_BYTES: usize = 32 * 1024;
-/// The most that one socket's larger bodies hold at a time.
-const BODY_BUDGET_BYTES: usize = 2 * MAX_BODY_BYTES;
+const SMALL_BODY_BYTES: usize = 16 * 1024;
 const BODY_WITHIN: Duration = Duration::from_secs(30);
 
 pub(super) struct Intake {
     broker: Arc<Broker>,
     router: TowerToHyperService<Router>,
-    budget: Semaphore,
+    json: Budget,
+    sends: Budget,
+}
+
+/// The memory that one socket's larger bodies of one kind may hold.
+struct Budget {
+    largest: usize,
+    bytes: Semaphore,
 }
 
 impl Intake {
     pub(super) fn new(broker: Arc<Broker>, access: Access) -> Self {
         let router = TowerToHyperService::new(routes(Context { broker: broker.clone(), access }));
-        Self { broker, router, budget: Semaphore::new(BODY_BUDGET_BYTES) }
+        Self {
+            broker,
+            router,
+            json: Budget::new(MAX_JSON_BYTES, 8),
+            sends: Budget::new(MAX_BODY_BYTES, 2),
+        }
     }
 
     pub(super) async fn answer(
@@ -74,7 +84,7 @@ impl Intake {
         let (is_send, is_stop) = (path.starts_with("/v1/send"), path == "/v1/daemon/stop");
         let read = tokio::time::timeout(
             BODY_WITHIN,
-            self.read(body, if is_send { MAX_BODY_BYTES } else { MAX_JSON_BYTES }),
+            if is_send { &self.sends } else { &self.json }.read(body),
         );
         let too_slow = |_| {
             ApiError::new(
@@ -111,13 +121,19 @@ impl Intake {
         let Ok(response) = self.router.call(Request::from_parts(head, Body::from(body))).await;
         Ok(response)
     }
+}
+
+impl Budget {
+    fn new(largest: usize, times: usize) -> Self {
+        Self { largest, bytes: Semaphore::new(largest * times) }
+    }
 
     /// A body takes all the room that it may need at once, so two cannot each wait for the other's.
     async fn read(
         &self,
         mut body: Incoming,
-        limit: usize,
     ) -> Result<(Bytes, Option<SemaphorePermit<'_>>), ApiError> {
+        let limit = self.largest;
         let too_large = || {
             ApiError::new(
                 ErrorCode::TooLarge,
@@ -143,7 +159,7 @@ impl Intake {
                 return Err(too_large());
             }
             if length > SMALL_BODY_BYTES && room.is_none() {
-                room = self.budget.acquire_many(declared.unwrap_or(limit) as u32).await.ok();
+                room = self.bytes.acquire_many(declared.unwrap_or(limit) as u32).await.ok();
                 whole.reserve(declared.unwrap_or(length) - whole.len());
             }
             if whole.is_empty() && declared == Some(length) {
