@@ -89,3 +89,60 @@ impl Ending {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use serde_json::Value;
+
+    use super::*;
+    use crate::oauth::Credential;
+    use crate::vault::Vault;
+
+    /// Whether all that `stored` holds is in `kept`, which may have newer fields too.
+    fn is_kept(stored: &Value, kept: &Value) -> bool {
+        match stored {
+            Value::Object(fields) => fields.iter().all(|(name, field)| is_kept(field, &kept[name])),
+            _ => stored == kept,
+        }
+    }
+
+    #[test]
+    fn a_vault_of_format_1_opens_whole() {
+        let home = tempfile::tempdir().unwrap();
+        std::fs::create_dir(home.path().join("vault")).unwrap();
+        for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/vault-1"))
+            .unwrap()
+            .map(Result::unwrap)
+        {
+            std::fs::copy(file.path(), home.path().join("vault").join(file.file_name())).unwrap();
+        }
+        let mut records = BTreeMap::new();
+        for slot in Vault::new(home.path()).open().unwrap() {
+            let json = slot.read().unwrap().unwrap().record;
+            let record: Record = serde_json::from_slice(&json).unwrap();
+            assert!(is_kept(
+                &serde_json::from_slice(&json).unwrap(),
+                &serde_json::to_value(&record).unwrap()
+            ));
+            assert_eq!(grant_id(&record.terms.resource, &record.terms.account), slot.id());
+            records.insert(slot.name(), record);
+        }
+
+        assert_eq!(
+            records.keys().collect::<Vec<_>>(),
+            ["lasting", "machine", "out", "refused", "rotating"]
+        );
+        assert_eq!(records["rotating"].refresh_token, Some("refresh-rotating".into()));
+        assert!(records["rotating"].terms.authority.dpop.is_some());
+        assert_eq!(
+            records["lasting"].lasting_token.as_ref().unwrap().value,
+            "access-lasting".into()
+        );
+        let machine = records["machine"].terms.authority.client.as_ref().unwrap();
+        assert_eq!(machine.credential, Credential::Basic("client-secret".into()));
+        assert_eq!(records["out"].ended, Some(Ending::LoggedOut));
+        assert!(records["refused"].ended.as_ref().unwrap().reason().contains("invalid_grant"));
+    }
+}
