@@ -6,7 +6,7 @@ use broker_tests::strict::Knobs;
 use broker_tests::{Output, Sandbox, Strict, eventually};
 use futures_util::future::join_all;
 
-use crate::support::{NAME, logged_in_with, rotate};
+use crate::support::{NAME, logged_in_with};
 
 const PROCESSES: usize = 64;
 const ROUNDS: u64 = 10;
@@ -35,13 +35,19 @@ async fn expiry(server: &Strict, token: &str) {
 #[tokio::test]
 async fn a_crowd_shares_one_refresh_at_each_expiry() {
     let (server, sandbox) = slow_server(3600).await;
+    let mut token = sandbox.token(NAME).await;
     for _ in 0..ROUNDS {
         // The token that expires is brief and the crowd's is long, so no load can add an expiry.
         server.set(|knobs| knobs.lifetime = 1);
-        let brief = rotate(&sandbox).await.line();
+        let mut brief = String::new();
+        eventually("a brief token that arrives alive", async || {
+            brief = sandbox.run_with_input(&["token", NAME, "--rejected"], &token).await.line();
+            !brief.is_empty()
+        })
+        .await;
         server.set(|knobs| knobs.lifetime = 3600);
         expiry(&server, &brief).await;
-        race(&server, async || sandbox.run(&["token", NAME]).await).await;
+        token = race(&server, async || sandbox.run(&["token", NAME]).await).await;
     }
 }
 
