@@ -16,27 +16,36 @@ use crate::install_path::install_path;
 const VARIABLES: [&str; 2] = [Home::VARIABLE, "BROKER_SOCKET"];
 
 /// A remote server and the account to use there. Unlike a grant's name, these outlast a rename.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub(super) struct Server {
+    /// As it was written, since some servers mind a trailing `/`.
+    pub(super) url: String,
     pub(super) resource: Resource,
     pub(super) account: String,
 }
 
+impl PartialEq for Server {
+    fn eq(&self, other: &Self) -> bool {
+        self.resource == other.resource && self.account == other.account
+    }
+}
+
 impl Server {
     pub(super) fn of(target: &Target) -> Result<Self, Failure> {
-        let resource = target.target.parse().map_err(|error| {
-            Failure::usage(format_args!("{} is not a usable URL: {error}", target.target))
-        })?;
-        let account = target.account.as_deref().unwrap_or(DEFAULT_ACCOUNT).trim().to_owned();
-        Ok(Self { resource, account })
+        let resource = target
+            .target
+            .parse()
+            .map_err(|error| Failure::usage(format_args!("the URL cannot be used: {error}")))?;
+        let account = target.account.as_deref().unwrap_or(DEFAULT_ACCOUNT).trim().to_lowercase();
+        Ok(Self { url: target.target.trim().to_owned(), resource, account })
     }
 
     pub(super) fn of_grant(grant: &broker_client::GrantStatus) -> Option<Self> {
-        Some(Self { resource: grant.resource.parse().ok()?, account: grant.account.clone() })
+        Self::of(&Target::from(grant.resource.as_str()).with_account(&grant.account)).ok()
     }
 
     pub(super) fn target(&self) -> Target {
-        Target::from(self.resource.as_str()).with_account(&self.account)
+        Target::from(self.url.as_str()).with_account(&self.account)
     }
 }
 

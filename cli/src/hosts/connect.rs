@@ -126,7 +126,7 @@ async fn resolve(broker: &Client, target: Target) -> Result<Wanted, Failure> {
         .filter(|known| known.server.resource == server.resource)
         .partition(|known| known.server == server);
     if let Some(known) = mine.into_iter().next() {
-        return Ok(known);
+        return Ok(Wanted { server, ..known });
     }
     if target.account.is_none() && !others.is_empty() {
         let accounts: Vec<_> = others.into_iter().map(|known| known.server.account).collect();

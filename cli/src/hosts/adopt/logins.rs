@@ -1,7 +1,7 @@
 //! Which account each adopted entry gets, and the logins that those need.
 
+use broker_client::proto::LoginOptions;
 use broker_client::proto::text::printable;
-use broker_client::proto::{DEFAULT_ACCOUNT, LoginOptions};
 use broker_client::{Client, GrantState, GrantStatus, LoginRequest};
 use futures_util::future::join_all;
 
@@ -38,8 +38,7 @@ impl Logins {
         is_taken: impl Fn(&Server) -> bool,
     ) -> Server {
         let label = label_for(entry_name);
-        let mut server =
-            Server { resource: remote.resource.clone(), account: DEFAULT_ACCOUNT.into() };
+        let mut server = remote.server.clone();
         for attempt in 1.. {
             let planned = self.needed.iter().find(|(other, _)| *other == server);
             let fits = match planned {

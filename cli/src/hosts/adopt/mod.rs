@@ -8,9 +8,9 @@ mod mcp_remote;
 mod native;
 mod remote;
 
+use broker_client::Client;
 use broker_client::proto::Resource;
 use broker_client::proto::text::printable;
-use broker_client::{Client, Target};
 
 use self::logins::Logins;
 use self::remote::{Obstacle, Remote};
@@ -114,8 +114,7 @@ fn plan(settings: &Settings, bridge: &Bridge, logins: &mut Logins) -> (Vec<Edit>
             taken.iter().any(|(table, other)| *table == slot.table && other == server)
         });
         taken.push((slot.table.clone(), server.clone()));
-        let target = Target::from(remote.url.as_str()).with_account(&server.account);
-        let new = bridge.entry(remote.rest.clone(), layout, &target, &remote.headers);
+        let new = bridge.entry(remote.rest.clone(), layout, &server.target(), &remote.headers);
         let edit = Edit { slot, old: Some(entry.clone()), new: Some(new) };
         if remote.has_options() { waiting.push(Waiting { edit, server }) } else { ready.push(edit) }
     }

@@ -1,17 +1,17 @@
 //! What an existing entry asks for, in the broker's terms.
 
 use broker_bridge::is_reserved_header;
-use broker_client::proto::{LoginOptions, Resource};
+use broker_client::proto::{DEFAULT_ACCOUNT, LoginOptions};
 use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 
+use crate::hosts::bridge::Server;
 use crate::hosts::document::Entry;
 
 /// An entry that can be carried over whole.
 #[derive(Clone, Debug)]
 pub(super) struct Remote {
-    /// As it was written, since some servers mind a trailing `/`.
-    pub(super) url: String,
-    pub(super) resource: Resource,
+    /// With the default account.
+    pub(super) server: Server,
     /// Each as `Name: value`.
     pub(super) headers: Vec<String>,
     pub(super) options: LoginOptions,
@@ -45,8 +45,8 @@ impl Remote {
         if is("disabled", true) || is("enabled", false) {
             return Err(Obstacle::Disabled);
         }
-        let resource = url.parse()?;
-        Ok(Self { url, resource, headers: Vec::new(), options: LoginOptions::default(), rest })
+        let server = Server { resource: url.parse()?, url, account: DEFAULT_ACCOUNT.into() };
+        Ok(Self { server, headers: Vec::new(), options: LoginOptions::default(), rest })
     }
 
     /// Whether part of the entry will live on only in its login.
