@@ -1,0 +1,203 @@
+use std::fs;
+
+use broker_tests::{Mock, Output, Running, Sandbox, binaries};
+use serde_json::{Value, json};
+
+use crate::{log_in_at, logged_in, read, read_json};
+
+const CURSOR: &str = ".cursor/mcp.json";
+const URL: &str = "https://mcp.example.com/mcp";
+
+fn config_folder() -> &'static str {
+    match std::env::consts::OS {
+        "macos" => "Library/Application Support",
+        "windows" => "AppData/Roaming",
+        _ => ".config",
+    }
+}
+
+fn names(sandbox: &Sandbox) -> Vec<String> {
+    read_json(sandbox, CURSOR)["mcpServers"].as_object().unwrap().keys().cloned().collect()
+}
+
+#[tokio::test]
+async fn each_installed_host_gets_an_entry_in_its_own_form() {
+    let (server, sandbox) = logged_in().await;
+    let config = config_folder();
+    let zed = if cfg!(windows) { config } else { ".config" };
+    let hosts = [
+        (".claude.json".to_owned(), "mcpServers", true),
+        (format!("{config}/Claude/claude_desktop_config.json"), "mcpServers", false),
+        (CURSOR.to_owned(), "mcpServers", false),
+        (".gemini/settings.json".to_owned(), "mcpServers", false),
+        (format!("{config}/Code/User/mcp.json"), "servers", true),
+        (format!("{zed}/zed/settings.json"), "context_servers", false),
+    ];
+    for (file, ..) in &hosts {
+        sandbox.write(file, "{}");
+    }
+    fs::create_dir(sandbox.home().join(".codex")).unwrap();
+
+    sandbox.run(&["connect", "--yes"]).await.success().prints("+ work: ");
+
+    for (file, key, typed) in &hosts {
+        let mut entry = json!({
+            "command": binaries().brokerctl,
+            "args": ["mcp", server.resource()],
+            "env": {"BROKER_HOME": sandbox.broker_home().path()},
+        });
+        if *typed {
+            entry["type"] = "stdio".into();
+        }
+        assert_eq!(read_json(&sandbox, file), json!({*key: {"work": entry}}), "{file}");
+    }
+    let codex = read(&sandbox, ".codex/config.toml");
+    assert!(codex.starts_with("[mcp_servers.work]\ncommand = "), "{codex}");
+    assert!(codex.contains(&format!("args = [\"mcp\", \"{}\"]", server.resource())), "{codex}");
+
+    let files = sandbox.files();
+    let again = sandbox.run(&["connect", "--yes"]).await.success().says("Already connected");
+    assert_eq!((again.stdout.as_str(), sandbox.files()), ("", files));
+}
+
+#[tokio::test]
+async fn the_entry_works_in_a_bare_environment() {
+    let (_server, sandbox) = logged_in().await;
+    sandbox.run(&["connect", "--yes", "--host", "cursor"]).await.success();
+    let entry = &read_json(&sandbox, CURSOR)["mcpServers"]["work"];
+
+    let word = |value: &Value| value.as_str().unwrap().to_owned();
+    let mut command = sandbox.command(word(&entry["command"]));
+    command.env_remove("BROKER_HOME").env_remove("PATH");
+    command.args(entry["args"].as_array().unwrap().iter().map(word));
+    command.envs(entry["env"].as_object().unwrap().iter().map(|(name, it)| (name, word(it))));
+    let mut bridge = Running::spawn(&mut command);
+    let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+    for (method, params, expected) in
+        [("initialize", hello, "serverInfo"), ("tools/list", json!({}), "\"echo\"")]
+    {
+        let request = json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params});
+        bridge.send(&request.to_string()).await;
+        let answer = bridge.line().await;
+        assert!(answer.contains(expected), "{answer}");
+    }
+}
+
+#[tokio::test]
+async fn only_logins_to_mcp_servers_are_added_unasked() {
+    let (sandbox, mock) = (Sandbox::new(), Mock::oauth());
+    mock.json("/tools", json!({"jsonrpc": "2.0", "id": 1, "result": {"tools": []}}));
+    mock.json("/api", json!({"hello": "world"}));
+    sandbox.write(CURSOR, "{}");
+    sandbox.run(&["connect", "--yes"]).await.exits(3).says("brokerctl login URL");
+    log_in_at(&sandbox, &mock, &mock.url("/tools"), "tools", &[]).await;
+    log_in_at(&sandbox, &mock, &mock.url("/api"), "api", &[]).await;
+
+    sandbox.run(&["connect", "--yes"]).await.success().says("brokerctl connect api");
+    assert_eq!(names(&sandbox), ["tools"]);
+    sandbox.run(&["connect", "api", "--yes"]).await.success();
+    assert_eq!(names(&sandbox), ["api", "tools"]);
+}
+
+#[tokio::test]
+async fn accounts_are_added_and_removed_one_by_one() {
+    let (server, sandbox) = logged_in().await;
+    let url = server.resource();
+    sandbox.login(&[&url, "--account", "home", "--name", "home"]).await.success();
+    let foreign = json!({"command": "other", "args": ["mcp", url]});
+    sandbox.write(CURSOR, json!({"mcpServers": {"other": foreign}}).to_string());
+
+    sandbox.run(&["connect", "--yes"]).await.success();
+    let args = &read_json(&sandbox, CURSOR)["mcpServers"]["home"]["args"];
+    assert_eq!(*args, json!(["mcp", url, "--account", "home"]));
+
+    sandbox.run(&["disconnect", &url, "--yes"]).await.success();
+    assert_eq!(names(&sandbox), ["home", "other"]);
+    sandbox.run(&["logout", "home", "--forget"]).await.success();
+    sandbox.run(&["disconnect", "home", "--yes"]).await.success();
+    sandbox.run(&["disconnect", "--yes"]).await.success().says("No host has");
+    assert_eq!(names(&sandbox), ["other"]);
+}
+
+#[tokio::test]
+async fn an_entry_that_is_not_ours_is_never_replaced() {
+    let sandbox = Sandbox::new();
+    for (entry, hint) in [
+        (json!({"example": {"command": "mine"}}), "--name NAME"),
+        (json!({"example": "a note"}), "put that right"),
+        (json!({"old": {"url": format!("{URL}/")}}), "brokerctl adopt"),
+    ] {
+        let text = json!({"mcpServers": entry}).to_string();
+        sandbox.write(CURSOR, &text);
+        sandbox.run(&["connect", URL, "--yes"]).await.exits(1).says(hint);
+        assert_eq!(read(&sandbox, CURSOR), text);
+    }
+}
+
+#[tokio::test]
+async fn entries_of_another_broker_home_stay() {
+    let sandbox = Sandbox::new();
+    let text = json!({"mcpServers": {"a": {"command": "brokerctl", "args": ["mcp", URL]}}});
+    sandbox.write(CURSOR, text.to_string());
+    sandbox.run(&["disconnect", "--yes"]).await.success();
+    assert_eq!(read_json(&sandbox, CURSOR), text);
+}
+
+#[tokio::test]
+async fn a_command_that_has_moved_is_repaired_and_the_rest_stays() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["connect", URL, "--host", "cursor", "--yes"]).await.success();
+    let mut good = read_json(&sandbox, CURSOR);
+    good["mcpServers"]["example"]["timeout"] = 5.into();
+    let mut moved = good.clone();
+    moved["mcpServers"]["example"]["command"] = json!(sandbox.home().join("gone/brokerctl"));
+    sandbox.write(CURSOR, moved.to_string());
+
+    sandbox.run(&["connect", URL, "--yes"]).await.success();
+    let repaired = read_json(&sandbox, CURSOR);
+    assert_eq!(repaired, good);
+}
+
+#[tokio::test]
+async fn hosts_are_found_by_their_variables_and_in_a_project() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["connect", URL, "--yes"]).await.exits(1).says("no MCP host");
+
+    let codex = sandbox.write("elsewhere/config.toml", "");
+    let mut connect = sandbox.brokerctl(&["connect", URL, "--yes"]);
+    Output::of(connect.env("CODEX_HOME", sandbox.home().join("elsewhere"))).await.success();
+    assert!(read(&sandbox, codex).contains("[mcp_servers.example]"));
+
+    sandbox.write(".claude.json", "{}");
+    sandbox.run(&["connect", URL, "--project", "--yes"]).await.success();
+    assert_eq!(read_json(&sandbox, ".mcp.json")["mcpServers"]["example"]["type"], "stdio");
+    assert_eq!(read(&sandbox, ".claude.json"), "{}");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_command_is_a_path_that_outlasts_an_upgrade() {
+    let sandbox = Sandbox::new();
+    sandbox.start_daemon().await;
+    let root = sandbox.home().canonicalize().unwrap();
+    for (package, link, on_path) in [
+        ("brew/Cellar/oauth-broker/1.0/bin", "brew/bin", false),
+        ("nix/store/abc-oauth-broker/bin", "profile/bin", true),
+    ] {
+        let (package, link) = (root.join(package), root.join(link));
+        [&package, &link].into_iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+        let real = package.join("brokerctl");
+        // A file that this process had open for writing could be busy when it is run.
+        Output::of(sandbox.command("cp").args([&binaries().brokerctl, &real])).await.success();
+        std::os::unix::fs::symlink(&real, link.join("brokerctl")).unwrap();
+
+        let mut connect = sandbox.command(&real);
+        let other_version = binaries().brokerctl.parent().unwrap();
+        let path = [other_version, &package].into_iter().chain(on_path.then_some(&*link));
+        connect.env("PATH", std::env::join_paths(path).unwrap());
+        Output::of(connect.args(["connect", URL, "--host", "cursor", "--yes"])).await.success();
+        let command = &read_json(&sandbox, CURSOR)["mcpServers"]["example"]["command"];
+        assert_eq!(*command, json!(link.join("brokerctl")));
+        fs::remove_file(sandbox.home().join(CURSOR)).unwrap();
+    }
+}
