@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use broker_proto::{ApiError, ErrorCode, Target, parse_web_url, send};
+use broker_proto::{ApiError, ErrorCode, Resource, Target, parse_web_url, send};
 use http::HeaderMap;
 use url::Url;
 
@@ -49,6 +49,12 @@ impl Destination {
                 ));
             }
             (Some(url), _, _) => url,
+            // Status gives the canonical form, and the server may need the login's trailing slash.
+            (None, Wanted::Url { url, .. }, Some(grant))
+                if !url.path().ends_with('/') && Resource::from(url) == grant.terms().resource =>
+            {
+                grant.terms().url.clone()
+            }
             (None, Wanted::Url { url, .. }, _) => url.clone(),
             (None, Wanted::Name { .. }, grant) => grant
                 .as_ref()

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::{Request, Response};
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::Sender;
@@ -41,6 +42,7 @@ impl Exchange<'_> {
     pub(super) async fn with_grant(
         &mut self,
         grant: &Arc<Grant>,
+        until_logout: &CancellationToken,
     ) -> Result<(Response, Served), ApiError> {
         let (mut ask, mut redirects, mut has_sent_nonce) = (Ask::default(), 0, false);
         loop {
@@ -58,8 +60,7 @@ impl Exchange<'_> {
                 .map_err(|error| self.access.screen(error, &grant.terms().name))?;
             let mut request = self.request();
             authorize(&mut request, &served)?;
-            let response =
-                grant.until_logout().run_until_cancelled_owned(client.execute(request)).await;
+            let response = until_logout.run_until_cancelled(client.execute(request)).await;
             let response = response.ok_or_else(|| {
                 ApiError::new(
                     ErrorCode::OutcomeUnknown,

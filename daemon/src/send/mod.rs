@@ -107,19 +107,13 @@ impl Sender {
         // A sandbox may be able to put a file of its own making under the resource, but not at it.
         let may_announce = exchange.method == Method::GET
             && (exchange.access.is_owner() || Resource::from(&exchange.url) == *resource);
-        let (response, served) = exchange.with_grant(grant).await?;
+        let until_logout = grant.until_logout();
+        let (response, served) = exchange.with_grant(grant, &until_logout).await?;
         let is_stream = response.headers().get(CONTENT_TYPE).is_some_and(|kind| {
             kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream")
         });
         let watcher =
             (may_announce && is_stream).then(|| self.announced.watch(&grant.id, &exchange.url));
-        Ok((
-            response,
-            Guard {
-                bearer: served.token.value.clone(),
-                until_logout: grant.until_logout(),
-                watcher,
-            },
-        ))
+        Ok((response, Guard { bearer: served.token.value.clone(), until_logout, watcher }))
     }
 }

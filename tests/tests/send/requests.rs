@@ -243,3 +243,11 @@ async fn a_body_may_be_64_mib_and_no_more() {
     );
     assert_eq!(upload((64 << 20) + 1).await.unwrap_err().code(), Some(ErrorCode::TooLarge));
 }
+
+#[tokio::test]
+async fn a_target_in_canonical_form_calls_the_url_of_its_login() {
+    let (mock, sandbox) = (Mock::oauth(), Sandbox::new());
+    sandbox.login(&[&mock.url("/mcp/")]).await.success();
+    sandbox.client().send(mock.url("/mcp"), Request::default()).await.unwrap();
+    assert_eq!(credentials(&mock, "/mcp/").last(), Some(&bearer(1)));
+}
