@@ -1,3 +1,6 @@
+use std::collections::BTreeSet;
+
+use broker_client::proto::text::printable;
 use broker_client::{Client, Target};
 
 use super::bridge::{Bridge, Server};
@@ -41,16 +44,24 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     };
     let bridge = Bridge::locate()?;
     let mut review = Review::new(args.review);
+    let mut others = BTreeSet::new();
     for settings in review.read(places) {
-        let edits: Vec<Edit> = (settings.servers().into_iter())
-            .filter(|(slot, entry)| {
-                bridge.target_of(entry).is_some_and(|target| unwanted.is(&slot.name, &target))
-            })
-            .map(|(slot, entry)| Edit { slot, old: Some(entry.clone()), new: None })
-            .collect();
+        let mut edits = Vec::new();
+        for (slot, entry) in settings.servers() {
+            match bridge.target_of(entry) {
+                Some(target) if unwanted.is(&slot.name, &target) => {
+                    edits.push(Edit { slot, old: Some(entry.clone()), new: None });
+                }
+                Some(_) => drop(others.insert(printable(&slot.name))),
+                None => {}
+            }
+        }
         review.propose(settings, &edits)?;
     }
-    review.finish("No host has such an entry for this broker.")
+    match Vec::from_iter(others).join(", ").as_str() {
+        "" => review.finish("No host has an entry for this broker."),
+        others => review.finish(&format!("No host has that entry. They have: {others}.")),
+    }
 }
 
 async fn resolve(broker: &Client, target: Target) -> Result<Unwanted, Failure> {

@@ -111,6 +111,7 @@ async fn accounts_are_added_and_removed_one_by_one() {
     let args = &read_json(&sandbox, CURSOR)["mcpServers"]["home"]["args"];
     assert_eq!(*args, json!(["mcp", url, "--account", "home"]));
 
+    sandbox.run(&["disconnect", "wrok", "--yes"]).await.success().says("They have: home, work");
     sandbox.run(&["disconnect", &url, "--yes"]).await.success();
     assert_eq!(names(&sandbox), ["home", "other"]);
     sandbox.run(&["logout", "home", "--forget"]).await.success();

@@ -93,10 +93,16 @@ fn table_at<'a>(root: &'a mut Entry, keys: &[String]) -> Result<&'a mut Entry, E
 /// Lines before and after the change keep their ends, and the rest get the file's usual one.
 fn with_line_ends_of(old: &str, new: &str) -> String {
     let usual = if old.matches("\r\n").count() * 2 > old.lines().count() { "\r\n" } else { "\n" };
+    let is_unended = !old.trim().is_empty() && !old.ends_with('\n');
+    let new = if is_unended { content(new) } else { new };
     let old: Vec<&str> = old.split_inclusive('\n').collect();
     let new: Vec<&str> = new.split_inclusive('\n').collect();
     let same = |(old, new): &(&&str, &&str)| content(old) == content(new);
-    let head = old.iter().zip(&new).take_while(|pair| same(pair) && pair.0.ends_with('\n')).count();
+    let head = old
+        .iter()
+        .zip(&new)
+        .take_while(|pair| same(pair) && pair.0.ends_with('\n') && pair.1.ends_with('\n'))
+        .count();
     let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(same).count();
 
     let mut text = old[..head].concat();

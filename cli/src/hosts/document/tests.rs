@@ -36,7 +36,8 @@ fn adding_and_removing_gives_back_the_same_bytes() {
         }
     }
     let added = set(Syntax::Toml, unended, Some(bridge())).unwrap();
-    assert_eq!(added, "[s.a]\nk = 1\n\n[s.x]\ncommand = \"b\"\nargs = [\"mcp\", \"u\"]\n");
+    assert_eq!(added, "[s.a]\nk = 1\n\n[s.x]\ncommand = \"b\"\nargs = [\"mcp\", \"u\"]");
+    assert_eq!(set(Syntax::Toml, &added, None).unwrap(), unended);
 }
 
 #[test]
@@ -116,4 +117,12 @@ fn a_file_that_is_in_doubt_is_refused_with_the_cause() {
         let error = set(syntax, text, Some(bridge())).unwrap_err().to_string();
         assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
     }
+}
+
+#[test]
+fn a_result_that_differs_from_what_was_shown_is_refused() {
+    let slot = Slot { table: vec!["s".into()], name: "x".into() };
+    let as_if_new = [Edit { slot, old: None, new: Some(bridge()) }];
+    let result = apply(Syntax::Json, r#"{"s": {"x": {"url": "u"}}}"#, &as_if_new);
+    assert!(matches!(result, Err(Error::Unfaithful)), "{result:?}");
 }
