@@ -3,9 +3,10 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
+use broker_bridge::ServerSummary;
 use broker_client::proto::text::{printable, shell_word};
-use broker_client::proto::{DiagnosisRequest, ShellNetwork, VERSION};
-use broker_client::{Client, Error, GrantState, Status, Target};
+use broker_client::proto::{DiagnosisRequest, LoginOptions, ShellNetwork, VERSION};
+use broker_client::{Client, GrantStatus, Status, Target};
 
 use super::login::OptionArgs;
 use super::vault::key_place;
@@ -41,10 +42,11 @@ pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
         format_args!("{VERSION}, {} {}", std::env::consts::OS, std::env::consts::ARCH),
     );
     match args.target.get() {
-        Some(target) => examine_server(broker, target, args.options, &mut report).await?,
+        Some(target) => examine_server(broker, target, args.options.read()?, &mut report).await,
         None => examine_installation(broker, &mut report).await,
     }
-    let mut text = report.lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n");
+    let mut text =
+        report.lines.iter().map(|line| mask_urls(&printable(line))).collect::<Vec<_>>().join("\n");
     if let Some(user) =
         directories::BaseDirs::new().filter(|user| user.home_dir().parent().is_some())
     {
@@ -126,16 +128,20 @@ fn examine_clock(status: &Status, report: &mut Report) {
 async fn examine_server(
     broker: &Client,
     target: Target,
-    options: OptionArgs,
+    options: LoginOptions,
     report: &mut Report,
-) -> Result<(), Failure> {
+) {
+    let has_flags = options != LoginOptions::default();
     let request = DiagnosisRequest {
         target: target.target.clone(),
         account: target.account.clone(),
-        options: options.read()?,
+        options,
         shell: Some(ShellNetwork::from_env()),
     };
-    let diagnosis = broker.diagnose(&request).await?;
+    let diagnosis = match broker.diagnose(&request).await {
+        Ok(diagnosis) => diagnosis,
+        Err(error) => return report.wrong("discovery", error),
+    };
     report.lines.extend(diagnosis.steps.iter().map(|step| format!("      {step}")));
     match diagnosis.clock_skew {
         Some(skew) if skew.unsigned_abs() > MAX_SKEW_SECS => {
@@ -144,42 +150,67 @@ async fn examine_server(
         Some(skew) => report.fine("clock", format_args!("{skew:+} s from the server's")),
         None => {}
     }
-    examine_grant(broker, &target, report).await;
-    match diagnosis.problem {
-        Some(problem) => report.wrong("discovery", problem),
-        None => {
-            // A query may hold a key.
-            let shown = match target.target.split_once('?') {
-                Some((base, _)) => format!("{base}?QUERY"),
-                None => target.target,
-            };
-            let account =
-                target.account.map(|account| format!(" --account {}", shell_word(&account)));
-            let flags: String = account
-                .into_iter()
-                .chain(diagnosis.flags.iter().map(|flag| format!(" {flag}")))
-                .collect();
-            report.lines.extend([
-                String::new(),
-                format!("To log in: brokerctl login {}{flags}", shell_word(shown.trim())),
-            ]);
-        }
-    }
-    Ok(())
-}
-
-async fn examine_grant(broker: &Client, target: &Target, report: &mut Report) {
     let grants = broker.status_of(target.clone()).await.map(|status| status.grants);
     for grant in grants.unwrap_or_default() {
-        if grant.state == GrantState::Required {
-            let reason = grant.reason.unwrap_or_default();
-            report.wrong(
-                "grant",
-                Failure::failed(format_args!("{} needs a login: {reason}", grant.name)),
-            );
-            continue;
-        }
-        report.fine("grant", format_args!("{} is authorized", grant.name));
-        let _: Option<Error> = None;
+        examine_grant(broker, grant, report).await;
     }
+    if let Some(problem) = diagnosis.problem {
+        return report.wrong("discovery", problem);
+    }
+    let account = target.account.map(|account| format!("--account {}", shell_word(&account)));
+    let words = [shell_word(target.target.trim()).into_owned()].into_iter().chain(account);
+    let words: Vec<_> = words.chain(diagnosis.flags).collect();
+    // Those flags are not repeated, since they may name a person or a client.
+    let how =
+        if has_flags { "To log in, add the flags that you gave here to" } else { "To log in" };
+    report.lines.extend([String::new(), format!("{how}: brokerctl login {}", words.join(" "))]);
+}
+
+async fn examine_grant(broker: &Client, grant: GrantStatus, report: &mut Report) {
+    let name = &grant.name;
+    if let Some(reason) = grant.reason {
+        return report
+            .wrong("grant", Failure::failed(format_args!("{name} needs a login: {reason}")));
+    }
+    report.fine("grant", format_args!("{name} is authorized"));
+    match broker_bridge::probe(broker, &name.as_str().into()).await {
+        Ok(ServerSummary { name, version, revision, tools }) => {
+            let tools = tools.unwrap_or_default();
+            report.fine(
+                "handshake",
+                format_args!("{name} {version}, MCP {revision}, {tools} tool(s)"),
+            );
+        }
+        Err(fault) if fault.is_login_required() => {
+            report.wrong("handshake", Failure::failed(fault))
+        }
+        Err(fault) => {
+            let hint = "this is no fault if the resource is not an MCP server";
+            report.wrong("handshake", Failure::failed(fault).with_hint(hint));
+        }
+    }
+}
+
+/// Masks the parts of each URL in `line` where servers put keys: the query, the fragment, the user,
+/// and long segments of the path.
+fn mask_urls(line: &str) -> String {
+    let mask = |word: &str| {
+        let Some((scheme, rest)) = word.split_once("://") else { return word.to_owned() };
+        let (rest, punctuation) =
+            rest.split_at(rest.trim_end_matches(['\'', '"', '`', ')', ',', ':', ';', '.']).len());
+        let address = rest.split(['?', '#']).next().unwrap_or_default();
+        let query = if rest[address.len()..].starts_with('?') { "?QUERY" } else { "" };
+        let mut segments = address.split('/');
+        let host = segments.next().and_then(|host| host.rsplit('@').next());
+        let segments = segments.map(|segment| if may_be_key(segment) { "KEY" } else { segment });
+        let address = host.into_iter().chain(segments).collect::<Vec<_>>().join("/");
+        format!("{scheme}://{address}{query}{punctuation}")
+    };
+    line.split(' ').map(mask).collect::<Vec<_>>().join(" ")
+}
+
+/// A UUID is left, since it names a tenant or a connection and the report is of little use without it.
+fn may_be_key(segment: &str) -> bool {
+    let is_uuid = segment.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    segment.len() >= 24 && segment.contains(|c: char| c.is_ascii_digit()) && !is_uuid
 }

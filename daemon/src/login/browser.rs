@@ -48,13 +48,13 @@ pub(super) async fn obtain(run: &Run, plan: &mut Plan) -> Result<Obtained, Obsta
     run.remember(|memo| memo.never_called_back = redirect.error().is_some_and(is_about_client));
 
     let code = redirect.into_code(&plan.server)?;
-    let sent = Moment::now();
-    let reply = plan
-        .authority
-        .reached_by(run.net())
-        .exchange_code(&code, request.verifier.secret(), &redirect_uri)
-        .await;
-    run.accept("the code exchange", reply, sent)
+    loop {
+        let (server, sent) = (plan.authority.reached_by(run.net()), Moment::now());
+        let reply = server.exchange_code(&code, request.verifier.secret(), &redirect_uri).await;
+        if !plan.move_secret_to_body(reply.failure.as_ref()) {
+            return run.accept("the code exchange", reply, sent);
+        }
+    }
 }
 
 /// Opens the callback, and settles on a client that the server will send there.

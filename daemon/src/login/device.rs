@@ -51,18 +51,24 @@ pub(super) async fn wait(
     timeout(time, poll(run, plan, &code)).await.unwrap_or_else(|_| Err(run.timed_out()))
 }
 
-async fn ask(run: &Run, plan: &Plan) -> Result<DeviceCode, Failure> {
+async fn ask(run: &Run, plan: &mut Plan) -> Result<DeviceCode, Failure> {
     let endpoint = plan
         .server
         .device_endpoint
-        .as_ref()
+        .clone()
         .ok_or_else(|| Failure::not_spent("the server does not offer the device flow"))?;
     // The parameters that a browser needs mean nothing here, so only the user's own are sent.
     let params: Vec<_> = plan.options.params.clone().into_iter().collect();
-    plan.authority.reached_by(run.net()).start_device(endpoint, &plan.scopes, &params).await
+    loop {
+        let server = plan.authority.reached_by(run.net());
+        let started = server.start_device(&endpoint, &plan.scopes, &params).await;
+        if !plan.move_secret_to_body(started.as_ref().err()) {
+            return started;
+        }
+    }
 }
 
-async fn poll(run: &Run, plan: &Plan, code: &DeviceCode) -> Result<Obtained, Obstacle> {
+async fn poll(run: &Run, plan: &mut Plan, code: &DeviceCode) -> Result<Obtained, Obstacle> {
     let mut interval = code.interval.unwrap_or(USUAL_INTERVAL).min(LONGEST_WAIT);
     let mut pause = interval;
     loop {
@@ -81,6 +87,7 @@ async fn poll(run: &Run, plan: &Plan, code: &DeviceCode) -> Result<Obtained, Obs
                 .min(Duration::from_secs(60))
                 .max(interval)
                 .max(failure.retry_after.unwrap_or_default().min(LONGEST_WAIT)),
+            failure if plan.move_secret_to_body(failure.as_ref()) => interval,
             _ => return run.accept(STEP, reply, sent),
         };
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use broker_proto::{ApiError, Event, Flow, LoginOutcome, LoginRequest, LoginStep};
+use broker_proto::{ApiError, ErrorCode, Event, Flow, LoginOutcome, LoginRequest, LoginStep};
 
 use super::attempt::{Attempt, cancelled};
 use super::plan::{Brief, Plan};
@@ -64,6 +64,13 @@ impl Run {
         }
 
         let flow = plan.flow();
+        // It would work once, and replace the login that it depends on.
+        if matches!(&flow, Flow::Idp { grant } if registry.owner_of(grant).as_ref() == Some(&subject.grant_id))
+        {
+            let error =
+                ApiError::new(ErrorCode::BadRequest, "a grant cannot be its own identity provider");
+            return Err(error.with_hint("give --idp the name of another grant").into());
+        }
         let tries_device = self.request.prefer_device
             && plan.options.flow.is_none()
             && plan.check(&Flow::Device).is_ok();
@@ -98,16 +105,14 @@ impl Run {
     async fn unattended(&self, plan: &mut Plan, flow: &Flow) -> Result<Obtained, Obstacle> {
         plan.registration = None;
         self.show(plan, LoginStep::None, TIME_TO_APPROVE);
-        let (server, sent) = (plan.authority.reached_by(self.net()), Moment::now());
-        let reply = unattended::obtain(
-            &self.logins.registry,
-            &server,
-            flow,
-            &plan.scopes,
-            &self.attempt.subject.name,
-        )
-        .await;
-        self.accept("the token request", reply, sent)
+        let (registry, name) = (&self.logins.registry, &self.attempt.subject.name);
+        loop {
+            let (server, sent) = (plan.authority.reached_by(self.net()), Moment::now());
+            let reply = unattended::obtain(registry, &server, flow, &plan.scopes, name).await;
+            if !plan.move_secret_to_body(reply.failure.as_ref()) {
+                return self.accept("the token request", reply, sent);
+            }
+        }
     }
 
     /// Takes out of the plan the registration that could be used again, unless a client is configured.
@@ -174,7 +179,7 @@ impl Run {
     }
 
     pub(super) fn timed_out(&self) -> Obstacle {
-        cancelled("nobody approved it in time").with_hint("log in again; if the browser showed an error about the redirect, see --redirect-uri").into()
+        cancelled("nobody approved it in time").with_hint("run `brokerctl login` again; if the browser showed an error about the redirect, see --redirect-uri").into()
     }
 
     pub(super) fn net(&self) -> &Net {

@@ -290,19 +290,24 @@ async fn drive(run: Run, predecessor: Option<Arc<Attempt>>, caller: Caller) {
 /// A server's refusal of a step, with the flag that is most likely to help.
 fn refusal(step: &str, failure: &Failure) -> Obstacle {
     let hint = match failure.code.as_deref().unwrap_or_default() {
-        "access_denied" => "the consent was declined; log in again and approve it",
-        "invalid_scope" => "name scopes that the server grants with --scope",
+        "access_denied" => "the consent was declined; run `brokerctl login` again and approve it",
+        "invalid_scope" => {
+            "run `brokerctl login` with --scope, naming scopes that the server grants"
+        }
         "invalid_target" | "invalid_resource" => {
-            "add --no-resource, or name the right one with --resource"
+            "run `brokerctl login` with --no-resource, or name the right one with --resource"
+        }
+        "invalid_dpop_proof" => {
+            "run `brokerctl login` with --dpop; if you did, `brokerctl doctor URL` checks the clock"
         }
         "invalid_client" | "unauthorized_client" => {
-            "check the client's ID and secret; a registered client is made anew at the next login"
+            "check the client's ID and secret; a registered client is made anew at the next `brokerctl login`"
         }
         _ if failure.mentions("resource") => {
-            "if the server rejects the resource parameter, add --no-resource"
+            "if the server rejects the resource parameter, run `brokerctl login` with --no-resource"
         }
-        _ if failure.is_temporary() => "try again later",
-        _ => "log in again; `brokerctl doctor URL` shows what the server offers",
+        _ if failure.is_temporary() => "run `brokerctl login` again later",
+        _ => "run `brokerctl login` again; `brokerctl doctor URL` shows what the server offers",
     };
     let obstacle = Obstacle::at(step, failure, failure.hint.unwrap_or(hint));
     match &failure.kind {

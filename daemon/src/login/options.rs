@@ -39,6 +39,13 @@ pub(super) fn check(mut options: LoginOptions) -> Result<LoginOptions, ApiError>
             .transpose()
             .map_err(|error| bad(format_args!("{flag} cannot be used: {error}")))?;
     }
+    // Providers' consoles show the metadata's address, and people paste that.
+    if let Some(issuer) = &mut options.issuer {
+        let bare = issuer
+            .strip_suffix("/.well-known/openid-configuration")
+            .or(issuer.strip_suffix("/.well-known/oauth-authorization-server"));
+        issuer.truncate(bare.unwrap_or(issuer).len());
+    }
     trim(&mut options.client_id);
     trim(&mut options.resource);
     trim(&mut options.redirect_uri).map(check_redirect_uri).transpose()?;
@@ -83,7 +90,12 @@ pub(super) fn merge(
     if new.client_secret.is_some() || new.private_key.is_some() {
         (old.client_secret, old.private_key) = (None, None);
     }
-    if changes(&new.issuer, &old.issuer) {
+    let origin = |url: &Option<String>| {
+        Some(parse_web_url(url.as_deref()?).ok()?.origin().ascii_serialization())
+    };
+    let has_moved = old.token_endpoint.is_some()
+        && changes(&origin(&new.token_endpoint), &origin(&old.token_endpoint));
+    if has_moved || changes(&new.issuer, &old.issuer) {
         (
             old.authorization_endpoint,
             old.token_endpoint,

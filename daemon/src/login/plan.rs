@@ -10,7 +10,7 @@ use crate::grant::{Ending, Record};
 use crate::net::{Route, is_proxy_url};
 use crate::oauth::scope::{self, OFFLINE_ACCESS, OPENID};
 use crate::oauth::{
-    Authority, Client, Credential, Discovery, DpopKey, Explorer, Obstacle, Registration,
+    Authority, Client, Credential, Discovery, DpopKey, Explorer, Failure, Obstacle, Registration,
     ServerMetadata,
 };
 
@@ -68,6 +68,12 @@ impl Brief {
         {
             found.notes.push("The resource has moved to another authorization server, which is told nothing of the old client.".into());
             options = self.options_for_new_server(options)?;
+        }
+
+        let has_unused_document =
+            options.client_metadata_url.is_some() && !found.server.takes_metadata_documents;
+        if has_unused_document && options.client_id.is_none() {
+            found.notes.push("The server takes no client ID metadata document, so --client-metadata-url is not used.".into());
         }
 
         let (server, vendor) = (&found.server, found.server.vendor());
@@ -224,6 +230,19 @@ impl Plan {
             "register an app at the server with the redirect URI {redirect_uri}, then add --client-id ID (and --client-secret-file F, if it has a secret){document}"
         );
         Obstacle::at("registration", cause, hint).passed_by("--client-id", Some("ID"))
+    }
+
+    /// A server that lists no methods should take Basic, but some take the body alone. Returns
+    /// whether that may be why it refused, and if so moves the secret there for another try.
+    pub(super) fn move_secret_to_body(&mut self, failure: Option<&Failure>) -> bool {
+        let blames_client =
+            failure.is_some_and(|failure| failure.is_verdict() && failure.mentions("client"));
+        let was_guess = self.server.auth_methods.is_empty() && self.registration.is_none();
+        let client = self.authority.client.as_mut().filter(|_| blames_client && was_guess);
+        let Some(client) = client else { return false };
+        let Credential::Basic(secret) = &client.credential else { return false };
+        client.credential = Credential::Post(secret.clone());
+        true
     }
 
     /// The parameters of an authorization request beyond OAuth's own.

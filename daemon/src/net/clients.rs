@@ -10,7 +10,7 @@ use rustls::ClientConfig;
 use super::proxy::Proxy;
 use super::reach::Reach;
 use super::tls::{self, Trust};
-use super::{Connection, USER_AGENT};
+use super::{Connection, NetError, USER_AGENT};
 use crate::platform::uptime;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
@@ -52,7 +52,7 @@ impl Shelf {
 }
 
 impl Clients {
-    pub(super) async fn get(&self, recipe: Recipe) -> Result<reqwest::Client, String> {
+    pub(super) async fn get(&self, recipe: Recipe) -> Result<reqwest::Client, NetError> {
         let loaded = {
             let mut shelf = self.0.lock();
             shelf.drop_idle();
@@ -67,12 +67,12 @@ impl Clients {
                 .map(|kept| kept.tls.clone())
         };
         let tls = match (loaded, recipe.trust.clone()) {
-            (Some(tls), _) => tls,
-            (None, None) => tls::trusting_nobody()?,
-            (None, Some(trust)) => crate::blocking(move || trust.load()).await?,
+            (Some(tls), _) => Ok(tls),
+            (None, None) => tls::trusting_nobody(),
+            (None, Some(trust)) => crate::blocking(move || trust.load()).await,
         };
-        let client =
-            build(&recipe, tls.clone()).map_err(|error| error.without_url().to_string())?;
+        let tls = tls.map_err(NetError::Untrusted)?;
+        let client = build(&recipe, tls.clone())?;
         let mut shelf = self.0.lock();
         shelf.kept.retain(|kept| kept.recipe != recipe);
         shelf.kept.push(Kept { recipe, tls, client: client.clone(), last_used: uptime() });

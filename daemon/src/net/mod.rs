@@ -166,7 +166,19 @@ impl Net {
         connection: Connection,
         request: Request,
     ) -> Result<Response, NetError> {
-        Ok(self.client(route, connection, request.url()).await?.execute(request).await?)
+        let url = request.url().clone();
+        let response = self.client(route, connection, &url).await?.execute(request).await;
+        response.map_err(|error| match error.into() {
+            NetError::NotSent(cause) => NetError::NotSent(cause + &self.detour(route, &url)),
+            error => error,
+        })
+    }
+
+    /// The end of a message about a request that goes through a proxy. Otherwise it is empty.
+    pub(crate) fn detour(&self, route: &Route, url: &Url) -> String {
+        let config = self.config.working().ok();
+        let proxy = config.and_then(|config| Proxy::choose(url, &config.network, &route.shell));
+        proxy.map(|proxy| format!(" (by the proxy from {})", proxy.source)).unwrap_or_default()
     }
 
     /// The same, within a time limit.
@@ -241,7 +253,7 @@ impl Net {
             recipe.trust = Some(Trust::new(configured.chain(from_shell)));
             recipe.proxy = Proxy::choose(url, &config.network, &route.shell);
         }
-        self.clients.get(recipe).await.map_err(NetError::NotSent)
+        self.clients.get(recipe).await
     }
 }
 
@@ -261,4 +273,22 @@ pub(crate) fn redirect_target(from: &Url, status: StatusCode, headers: &HeaderMa
 /// The server's clock.
 pub(crate) fn server_time(headers: &HeaderMap) -> Option<SystemTime> {
     httpdate::parse_http_date(headers.get(header::DATE)?.to_str().ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn naming_a_private_server_is_what_opens_the_way_to_it() {
+        let [public, private, own] = ["203.0.113.7", "10.0.0.1", "127.0.0.1"]
+            .map(|host| format!("https://{host}/").parse::<Url>().unwrap());
+        let mut given = vec![public];
+        let route = Route::from_user(&given, ShellNetwork::default()).await;
+        assert!(route.check_literal(&private).is_err());
+
+        given.push(private.clone());
+        let route = Route::from_user(&given, ShellNetwork::default()).await;
+        assert!(route.check_literal(&private).is_ok() && route.check_literal(&own).is_err());
+    }
 }

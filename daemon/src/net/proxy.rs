@@ -12,6 +12,8 @@ pub(super) struct Proxy {
     /// It may hold a password.
     url: Secret,
     authorization: Option<HeaderValue>,
+    /// Where the setting comes from, for messages.
+    pub(super) source: &'static str,
 }
 
 impl Proxy {
@@ -21,19 +23,29 @@ impl Proxy {
             return None;
         }
         let destination = url.origin().ascii_serialization().parse().ok()?;
-        let named = config.proxy.as_ref().or(shell.proxy.as_ref());
+        let named = (config.proxy.as_ref().map(|url| (url, "config.toml")))
+            .or(shell.proxy.as_ref().map(|url| (url, "the login's shell")));
         let configured = config.no_proxy.iter().flat_map(|hosts| hosts.as_slice());
         let exceptions =
             configured.chain(&shell.no_proxy).map(String::as_str).collect::<Vec<_>>().join(",");
+        // The matcher takes `*` to mean every name, and no address.
+        if exceptions.split(',').any(|host| host.trim() == "*") {
+            return None;
+        }
         let system = || {
             let found = Matcher::from_system().intercept(&destination)?;
             Some(Self {
                 url: found.uri().to_string().into(),
                 authorization: found.basic_auth().cloned(),
+                source: "the system",
             })
         };
         let proxy = named
-            .map(|url| Self { url: url.expose().trim().into(), authorization: None })
+            .map(|(url, source)| Self {
+                url: url.expose().trim().into(),
+                authorization: None,
+                source,
+            })
             .or_else(system)?;
         let found = Matcher::builder()
             .all(proxy.url.expose())

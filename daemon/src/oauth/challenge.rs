@@ -50,7 +50,7 @@ impl Challenge {
                 Item::Word(_) => is_oauth = false,
                 Item::Parameter(name, value) => match name.to_ascii_lowercase().as_str() {
                     "resource_metadata" if !value.is_empty() => {
-                        drop(self.resource_metadata.get_or_insert(value))
+                        self.resource_metadata.get_or_insert(value);
                     }
                     "scope" if is_oauth && self.scopes.is_empty() => {
                         self.scopes = scope::from_server([value.as_str()])

@@ -56,9 +56,12 @@ impl Client {
             Credential::None => {}
             Credential::Post(secret) => fields.push(("client_secret", secret.clone())),
             Credential::Basic(secret) => {
-                // RFC 6749, section 2.3.1: both parts are form-encoded first.
+                // RFC 6749, section 2.3.1: both parts are form-encoded first. Many servers do not
+                // decode them, and `~`, which generated secrets hold, reads the same either way.
                 let encoded = |text: &str| {
-                    url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>()
+                    url::form_urlencoded::byte_serialize(text.as_bytes())
+                        .collect::<String>()
+                        .replace("%7E", "~")
                 };
                 let pair =
                     Secret::from(format!("{}:{}", encoded(&self.id), encoded(secret.expose())));

@@ -57,6 +57,12 @@ impl Discovery {
         let mut issuers = metadata.servers.clone();
         issuers.sort_by_key(|issuer| Some(issuer.as_str()) != known_issuer);
         let server = find_server(explorer, url, options, &issuers).await?;
+        notes.extend(
+            server
+                .flaws
+                .iter()
+                .map(|flaw| format!("The server's metadata is used in part, since {flaw}.")),
+        );
         let browser_url = server.authorization_endpoint.iter();
         for endpoint in browser_url.chain([&server.token_endpoint]) {
             let checked = explorer.route.check_literal(endpoint);
@@ -149,7 +155,7 @@ async fn first_server(
         match fetch_server(explorer, issuer).await {
             Ok(None) => {}
             Ok(found) => return Ok(found),
-            Err(obstacle) => drop(first_obstacle.get_or_insert(obstacle)),
+            Err(obstacle) => first_obstacle = first_obstacle.or(Some(obstacle)),
         }
     }
     first_obstacle.map_or(Ok(None), Err)

@@ -14,6 +14,7 @@ use reqwest::Request;
 use url::Url;
 
 use super::authority::Authority;
+use super::challenge::Challenge;
 use super::client::Proof;
 use super::document::Document;
 use super::dpop::Party;
@@ -24,6 +25,7 @@ use crate::net::{Answer, Connection, Net};
 pub(super) const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
 const JWT_BEARER_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 const EXCHANGE_GRANT: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
+const USE_NONCE: &str = "use_dpop_nonce";
 
 /// Giving up on a token answer can lose a login, so this is long.
 const TOKEN_WAIT: Duration = Duration::from_secs(120);
@@ -181,17 +183,11 @@ impl Server<'_> {
     }
 
     async fn token_request(&self, fields: &[(&str, &str)]) -> Reply {
-        let (reply, has_nonce) = self.token_attempt(fields).await;
-        // Not a refusal: the server has spent nothing, and wants its nonce in the proof.
-        match &reply.failure {
-            Some(failure) if has_nonce && failure.has_code("use_dpop_nonce") => {
-                self.token_attempt(fields).await.0
-            }
-            _ => reply,
-        }
+        let (reply, wants_nonce) = self.token_attempt(fields).await;
+        if wants_nonce { self.token_attempt(fields).await.0 } else { reply }
     }
 
-    /// Also says whether the answer brought a DPoP nonce.
+    /// Also says whether the server has spent nothing, and wants its new DPoP nonce in the proof.
     async fn token_attempt(&self, fields: &[(&str, &str)]) -> (Reply, bool) {
         let (endpoint, dpop) = (&self.authority.token_endpoint, self.authority.dpop.as_ref());
         let attempt = async {
@@ -208,7 +204,13 @@ impl Server<'_> {
             let answer = self.post(request, TOKEN_WAIT).await?;
             let has_nonce =
                 dpop.is_some_and(|key| key.note_nonce(Party::AuthorizationServer, &answer.headers));
-            Ok((Reply::read(answer, &self.secrets(fields, &proof), dpop.is_some()), has_nonce))
+            let is_challenged = Challenge::read(&answer.headers)
+                .is_some_and(|challenge| challenge.has_error(USE_NONCE));
+            let reply = Reply::read(answer, &self.secrets(fields, &proof), dpop.is_some());
+            let wants_nonce = reply.failure.as_ref().is_some_and(|failure| {
+                failure.is_verdict() && (is_challenged || failure.has_code(USE_NONCE))
+            });
+            Ok((reply, has_nonce && wants_nonce))
         };
         attempt.await.unwrap_or_else(|failure: Failure| (failure.into(), false))
     }

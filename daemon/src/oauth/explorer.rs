@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
-use broker_proto::{ApiError, ErrorCode};
-use http::header::ACCEPT;
+use broker_proto::{ApiError, ErrorCode, parse_web_url};
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderValue, Method, StatusCode};
 use reqwest::Request;
 use url::Url;
@@ -12,7 +12,7 @@ use url::Url;
 use super::challenge::Challenge;
 use super::document::Document;
 use super::probe::Knock;
-use crate::net::{Connection, Net, NetError, Route, redirect_target, server_time, shown};
+use crate::net::{Answer, Connection, Net, NetError, Route, redirect_target, server_time, shown};
 
 const WAIT: Duration = Duration::from_secs(15);
 const MAX_REDIRECTS: usize = 5;
@@ -114,13 +114,11 @@ impl<'a> Explorer<'a> {
             let answer = self.net.fetch(&self.route, Connection::Pooled, request, WAIT).await;
             let answer = self
                 .note(&Method::GET, &url, "", answer, |answer| (answer.status, &answer.headers))?;
-            match (redirect_target(&url, answer.status, &answer.headers), answer.cut) {
-                (Some(next), _) => url = next,
+            match (redirect_target(&url, answer.status, &answer.headers), &answer.cut) {
+                (Some(next), _) if parse_web_url(next.as_str()).is_ok() => url = next,
                 _ if is_outage(answer.status) => return Err(outage_at(&url, answer.status)),
-                (None, Some(cut))
-                    if answer.status.is_success() && answer.body.trim_ascii().starts_with(b"{") =>
-                {
-                    return Err(unreachable_at(&url, &cut));
+                (None, Some(cut)) if may_begin_json(&answer) => {
+                    return Err(unreachable_at(&url, cut));
                 }
                 _ => {
                     return Ok(
@@ -154,8 +152,9 @@ impl<'a> Explorer<'a> {
         result: Result<T, NetError>,
         head: impl Fn(&T) -> (StatusCode, &http::HeaderMap),
     ) -> Result<T, Obstacle> {
-        let outcome =
-            result.as_ref().map_or_else(ToString::to_string, |answer| head(answer).0.to_string());
+        let outcome = result.as_ref().map_or_else(ToString::to_string, |answer| {
+            head(answer).0.to_string() + &self.net.detour(&self.route, url)
+        });
         self.trail.push(format!("{method} {}{label}: {outcome}", shown(url)));
         let answer = result.map_err(|error| unreachable_at(url, &error))?;
         if let Some(theirs) = server_time(head(&answer).1) {
@@ -167,6 +166,14 @@ impl<'a> Explorer<'a> {
         }
         Ok(answer)
     }
+}
+
+/// Whether an answer that was cut short could have been the document.
+fn may_begin_json(answer: &Answer) -> bool {
+    let kind = answer.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes).unwrap_or_default();
+    answer.status.is_success()
+        && !kind.starts_with(b"text/event-stream")
+        && answer.body.iter().find(|byte| byte.is_ascii_graphic()).is_none_or(|byte| *byte == b'{')
 }
 
 /// 501 is how some servers say that a path has no such method.

@@ -72,12 +72,14 @@ pub(crate) struct ServerMetadata {
     pub(crate) sends_iss: bool,
     pub(crate) takes_metadata_documents: bool,
     pub(crate) lists_offline_access: bool,
-    pub(super) auth_methods: Vec<String>,
+    /// Why optional endpoints that it lists were left out.
+    pub(super) flaws: Vec<String>,
+    pub(crate) auth_methods: Vec<String>,
     pub(super) grant_types: Vec<String>,
 }
 
 impl ServerMetadata {
-    /// In the order that the MCP specification gives.
+    /// In the order that the MCP specification gives, then one that servers mounted under a path use.
     pub(super) fn locations(issuer: &Url) -> Vec<Url> {
         let path = issuer.path().trim_end_matches('/');
         let inserted = |name| format!("/.well-known/{name}{path}");
@@ -87,6 +89,7 @@ impl ServerMetadata {
                 inserted("oauth-authorization-server"),
                 inserted("openid-configuration"),
                 format!("{path}/.well-known/openid-configuration"),
+                format!("{path}/.well-known/oauth-authorization-server"),
             ],
         )
     }
@@ -104,6 +107,7 @@ impl ServerMetadata {
             sends_iss: false,
             takes_metadata_documents: false,
             lists_offline_access: false,
+            flaws: Vec::new(),
             auth_methods: Vec::new(),
             grant_types: Vec::new(),
         }
@@ -130,14 +134,19 @@ impl ServerMetadata {
                 .collect::<Vec<_>>()
         };
         let token_endpoint = endpoint("token_endpoint").transpose()?;
+        let mut flaws = Vec::new();
+        let [registration_endpoint, revocation_endpoint, device_endpoint] =
+            ["registration_endpoint", "revocation_endpoint", "device_authorization_endpoint"]
+                .map(|name| endpoint(name).map_err(|flaw| flaws.push(flaw)).unwrap_or_default());
         Some(token_endpoint.and_then(|token_endpoint| {
             Ok(Self {
                 issuer: document.text("issuer").map(str::to_owned),
                 token_endpoint,
                 authorization_endpoint: endpoint("authorization_endpoint")?,
-                registration_endpoint: endpoint("registration_endpoint")?,
-                revocation_endpoint: endpoint("revocation_endpoint")?,
-                device_endpoint: endpoint("device_authorization_endpoint")?,
+                registration_endpoint,
+                revocation_endpoint,
+                device_endpoint,
+                flaws,
                 has_s256: list("code_challenge_methods_supported")
                     .iter()
                     .any(|method| method.eq_ignore_ascii_case("S256")),
@@ -216,7 +225,8 @@ mod tests {
             [
                 "/~oauth-authorization-server/realms/x",
                 "/~openid-configuration/realms/x",
-                "/realms/x/~openid-configuration"
+                "/realms/x/~openid-configuration",
+                "/realms/x/~oauth-authorization-server",
             ]
         );
         assert_eq!(

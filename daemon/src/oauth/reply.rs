@@ -119,10 +119,10 @@ impl Tokens {
                 .map(|seconds| Duration::from_secs(seconds.min(LONGEST_LIFETIME_SECS))),
             is_bound,
         };
-        let is_bound = proved
-            && fields
-                .text("token_type")
-                .is_some_and(|kind| kind.trim().eq_ignore_ascii_case("dpop"));
+        let says_dpop =
+            fields.text("token_type").is_some_and(|kind| kind.trim().eq_ignore_ascii_case("dpop"));
+        let confirmation = access_claims.as_ref().and_then(|claims| claims.object("cnf"));
+        let is_bound = proved && (says_dpop || confirmation.is_some_and(|key| key.has("jkt")));
         let slack_user = || {
             outer
                 .object("authed_user")?
