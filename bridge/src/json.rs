@@ -2,11 +2,15 @@
 //! fields and numbers of any size survive, and a large value is never copied to be looked at.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use bytes::Bytes;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Deserializer, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
+
+/// Far above any real batch or list. Tiny items take many times their size once split.
+const MAX_ITEMS: usize = 100_000;
 
 /// One valid JSON value, on one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -124,10 +128,29 @@ impl Object {
     }
 }
 
-/// The items of an array, each as it was written.
+/// The items of an array, each as it was written. `None` past [`MAX_ITEMS`] too.
 pub(crate) fn split_array(bytes: &Bytes) -> Option<Vec<Bytes>> {
-    let items: Vec<&RawValue> = serde_json::from_slice(bytes).ok()?;
-    Some(items.into_iter().map(|raw| bytes.slice_ref(raw.get().as_bytes())).collect())
+    struct Items<'a>(&'a Bytes);
+
+    impl<'de> Visitor<'de> for Items<'_> {
+        type Value = Vec<Bytes>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an array")
+        }
+
+        // The parser fails an array that is left before its end.
+        fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<Vec<Bytes>, A::Error> {
+            std::iter::from_fn(|| array.next_element::<&RawValue>().transpose())
+                .take(MAX_ITEMS)
+                .map(|raw| Ok(self.0.slice_ref(raw?.get().as_bytes())))
+                .collect()
+        }
+    }
+
+    let mut parser = serde_json::Deserializer::from_slice(bytes.starts_with(b"[").then_some(bytes)?);
+    let items = parser.deserialize_seq(Items(bytes)).ok()?;
+    parser.end().ok().map(|()| items)
 }
 
 impl From<&Object> for Json {

@@ -4,11 +4,11 @@ use serde_json::json;
 
 use super::Front;
 use super::memory::{DISCOVERY, TOOLS, WELCOME};
-use crate::fault::Fault;
+use crate::fault::{Fault, Kind};
 use crate::host::note;
 use crate::json::{Json, Object};
 use crate::message::Message;
-use crate::server::{agree_on_revision, bridge_info};
+use crate::server::{agree_on_revision, bridge_info, offers_only_handshakes};
 
 const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
 
@@ -42,8 +42,12 @@ impl Front {
                 }
                 None => Err(fault),
             },
-            outcome => {
-                let result = outcome.as_ref().ok().and_then(Message::result);
+            Err(fault) if offers_only_handshakes(fault.error.as_ref()) => {
+self.memory.remember(DISCOVERY, None);
+// A host that saw the server's own code would not go on with `initialize`.
+Err(Fault::new(Kind::Refused, "the server speaks only revisions with `initialize`"))
+}
+outcome => { let result = outcome.as_ref().ok().and_then(Message::result);
                 self.memory.remember(DISCOVERY, result.cloned());
                 outcome.map(announcing_tools)
             }

@@ -3,6 +3,7 @@
 use super::Front;
 use super::memory::TOOLS;
 use crate::fault::Fault;
+use crate::host::note;
 use crate::json::{Json, Object};
 use crate::message::Message;
 use crate::server::{MAX_TOOLS_BYTES, next_cursor};
@@ -36,7 +37,8 @@ impl Front {
                 }
             }
             Err(fault) if fault.is_outage() => {
-                let known = self.recall(TOOLS).await.unwrap_or_else(|| Json::array([]));
+                note(format_args!("listing the last known tools: {fault}"));
+let known = self.recall(TOOLS).await.unwrap_or_else(|| Json::array([]));
                 self.tools.borrow_mut().note_told(&known);
                 self.server.wire.outage.fall_behind();
                 Object::default().with("tools", known)

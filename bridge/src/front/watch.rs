@@ -30,11 +30,13 @@ impl Login {
         self.grant.as_ref().map_or(self.is_challenged, |grant| grant.state == GrantState::Required)
     }
 
-    fn update(&mut self, grant: Option<GrantStatus>) {
+    fn is_short_of_scopes(&self) -> bool {
+self.grant.as_ref().is_some_and(|grant| !grant.wanted_scopes.is_empty())
+}
+
+fn update(&mut self, grant: Option<GrantStatus>) {
         self.grant = grant;
-        if let Some(grant) = &self.grant {
-            self.is_challenged &= self.is_absent() || !grant.wanted_scopes.is_empty();
-        }
+        self.is_challenged &= self.is_absent() || self.is_short_of_scopes();
         self.is_needed = self.is_absent() || self.is_challenged;
         self.was_ever_needed |= self.is_needed;
     }
@@ -81,9 +83,11 @@ impl Front {
         let grant = self.server.wire.grant(cause).await?;
         self.memory.locate(grant.as_ref());
         let (was_needed, before) = (self.needs_login(), self.login.borrow().stamp());
-        self.login.borrow_mut().update(grant);
+        let was_short_of_scopes = self.login.borrow().is_short_of_scopes();
+self.login.borrow_mut().update(grant);
         let (is_needed, after) = (self.needs_login(), self.login.borrow().stamp());
-        if before.is_some() && after.is_none() {
+        // A new login may be another person's. After a step-up the session is worth keeping.
+if before.is_some() && after != before && !(after.is_some() && was_short_of_scopes) {
             self.server.forget_login();
         }
         if (was_needed && !is_needed) || before.zip(after).is_some_and(|(old, new)| old != new) {

@@ -37,7 +37,7 @@ use self::session::Session;
 pub(crate) use self::stateless::{ACKNOWLEDGED, LISTEN, Stateless};
 pub(crate) use self::wire::{Cause, Wire};
 use self::wishes::Wishes;
-pub(crate) use self::wishes::{agree_on_revision, bridge_info};
+pub(crate) use self::wishes::{agree_on_revision, bridge_info, offers_only_handshakes};
 use crate::fault::{Fault, Kind};
 use crate::host::Host;
 use crate::json::{Json, Object};

@@ -128,6 +128,13 @@ pub(crate) fn agree_on_revision(initialize: &Message, known: Option<String>) -> 
     ours(initialize.params().text("protocolVersion")).min(ours(known))
 }
 
+/// Whether an error lists the server's revisions, and each of them opens with `initialize`.
+pub(crate) fn offers_only_handshakes(error: Option<&Json>) -> bool {
+    let supported = error.map(|error| error.fields().object("data").list("supported"));
+    let is_older = |revision: &Json| REVISIONS.iter().any(|&older| *revision == older.into());
+    supported.is_some_and(|supported| !supported.is_empty() && supported.iter().all(is_older))
+}
+
 pub(crate) fn bridge_info() -> Json {
     json!({ "name": "oauth-broker", "version": broker_client::proto::VERSION }).into()
 }

@@ -12,7 +12,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::BodyDataStream;
-use rmcp::model::{ClientJsonRpcMessage, ClientRequest, ErrorData, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, ClientRequest, ErrorData, ProtocolVersion, ServerJsonRpcMessage};
 use rmcp::transport::streamable_http_client::{
     HttpStatusError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
 };
@@ -170,11 +170,13 @@ impl StreamableHttpClient for Backend {
         let ClientJsonRpcMessage::Request(request) = message else {
             return successful(&response).map(|()| StreamableHttpPostResponse::Accepted);
         };
-        if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS {
+        let is_discovery = matches!(request.request, ClientRequest::DiscoverRequest(_));
+if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS {
             let error = match self.read_message(response.into_body()).await {
-                Ok(ServerJsonRpcMessage::Error(refusal)) => refusal.error,
-                // Any refusal of this one tells rmcp to go on with `initialize`.
-                _ if matches!(request.request, ClientRequest::DiscoverRequest(_)) => {
+                Ok(ServerJsonRpcMessage::Error(refusal))
+ if !(is_discovery && offers_handshake(&refusal.error)) => refusal.error,
+// An ordinary error tells rmcp to go on with `initialize`.
+_ if is_discovery => {
                     ErrorData::invalid_request(format!("the server answered {status}"), None)
                 }
                 _ => return Err(HttpStatusError::new(status.as_u16(), None).into()),
@@ -230,6 +232,13 @@ impl StreamableHttpClient for Backend {
         }
         Err(Failure::ServerDoesNotSupportSse)
     }
+}
+
+/// Whether the error lists a revision that opens with `initialize`. rmcp would give up on it.
+fn offers_handshake(error: &ErrorData) -> bool {
+    let supported = error.data.as_ref().and_then(|data| data.get("supported")).cloned();
+    let supported = supported.and_then(|list| serde_json::from_value::<Vec<ProtocolVersion>>(list).ok());
+    supported.is_some_and(|list| list.iter().any(ProtocolVersion::has_initialize))
 }
 
 fn successful(response: &Response<Chunks>) -> Result<(), Failure> {
