@@ -148,7 +148,8 @@ pub(crate) fn split_array(bytes: &Bytes) -> Option<Vec<Bytes>> {
         }
     }
 
-    let mut parser = serde_json::Deserializer::from_slice(bytes.starts_with(b"[").then_some(bytes)?);
+    let mut parser =
+        serde_json::Deserializer::from_slice(bytes.starts_with(b"[").then_some(bytes)?);
     let items = parser.deserialize_seq(Items(bytes)).ok()?;
     parser.end().ok().map(|()| items)
 }

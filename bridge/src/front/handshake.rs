@@ -43,11 +43,12 @@ impl Front {
                 None => Err(fault),
             },
             Err(fault) if offers_only_handshakes(fault.error.as_ref()) => {
-self.memory.remember(DISCOVERY, None);
-// A host that saw the server's own code would not go on with `initialize`.
-Err(Fault::new(Kind::Refused, "the server speaks only revisions with `initialize`"))
-}
-outcome => { let result = outcome.as_ref().ok().and_then(Message::result);
+                self.memory.remember(DISCOVERY, None);
+                // A host that saw the server's own code would not go on with `initialize`.
+                Err(Fault::new(Kind::Refused, "the server speaks only revisions with `initialize`"))
+            }
+            outcome => {
+                let result = outcome.as_ref().ok().and_then(Message::result);
                 self.memory.remember(DISCOVERY, result.cloned());
                 outcome.map(announcing_tools)
             }

@@ -84,8 +84,7 @@ impl Front {
         };
         loop {
             let outcome = self.server.stateless.listen(request, cause, &acknowledged).await;
-            match outcome.and_then(|reply| Fault::unless_error(&reply).map(drop).and(Ok(reply)))
-            {
+            match outcome.and_then(|reply| Fault::unless_error(&reply).map(drop).and(Ok(reply))) {
                 Err(fault) if fault.is_outage() => {
                     let params =
                         subscription.tag.clone().with("notifications", &subscription.filter);

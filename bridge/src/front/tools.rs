@@ -38,7 +38,7 @@ impl Front {
             }
             Err(fault) if fault.is_outage() => {
                 note(format_args!("listing the last known tools: {fault}"));
-let known = self.recall(TOOLS).await.unwrap_or_else(|| Json::array([]));
+                let known = self.recall(TOOLS).await.unwrap_or_else(|| Json::array([]));
                 self.tools.borrow_mut().note_told(&known);
                 self.server.wire.outage.fall_behind();
                 Object::default().with("tools", known)

@@ -31,10 +31,10 @@ impl Login {
     }
 
     fn is_short_of_scopes(&self) -> bool {
-self.grant.as_ref().is_some_and(|grant| !grant.wanted_scopes.is_empty())
-}
+        self.grant.as_ref().is_some_and(|grant| !grant.wanted_scopes.is_empty())
+    }
 
-fn update(&mut self, grant: Option<GrantStatus>) {
+    fn update(&mut self, grant: Option<GrantStatus>) {
         self.grant = grant;
         self.is_challenged &= self.is_absent() || self.is_short_of_scopes();
         self.is_needed = self.is_absent() || self.is_challenged;
@@ -84,10 +84,10 @@ impl Front {
         self.memory.locate(grant.as_ref());
         let (was_needed, before) = (self.needs_login(), self.login.borrow().stamp());
         let was_short_of_scopes = self.login.borrow().is_short_of_scopes();
-self.login.borrow_mut().update(grant);
+        self.login.borrow_mut().update(grant);
         let (is_needed, after) = (self.needs_login(), self.login.borrow().stamp());
         // A new login may be another person's. After a step-up the session is worth keeping.
-if before.is_some() && after != before && !(after.is_some() && was_short_of_scopes) {
+        if before.is_some() && after != before && !(after.is_some() && was_short_of_scopes) {
             self.server.forget_login();
         }
         if (was_needed && !is_needed) || before.zip(after).is_some_and(|(old, new)| old != new) {

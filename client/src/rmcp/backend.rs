@@ -12,7 +12,9 @@ use futures_util::{StreamExt, TryStreamExt};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::BodyDataStream;
-use rmcp::model::{ClientJsonRpcMessage, ClientRequest, ErrorData, ProtocolVersion, ServerJsonRpcMessage};
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientRequest, ErrorData, ProtocolVersion, ServerJsonRpcMessage,
+};
 use rmcp::transport::streamable_http_client::{
     HttpStatusError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
 };
@@ -171,12 +173,15 @@ impl StreamableHttpClient for Backend {
             return successful(&response).map(|()| StreamableHttpPostResponse::Accepted);
         };
         let is_discovery = matches!(request.request, ClientRequest::DiscoverRequest(_));
-if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS {
+        if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS {
             let error = match self.read_message(response.into_body()).await {
                 Ok(ServerJsonRpcMessage::Error(refusal))
- if !(is_discovery && offers_handshake(&refusal.error)) => refusal.error,
-// An ordinary error tells rmcp to go on with `initialize`.
-_ if is_discovery => {
+                    if !(is_discovery && offers_handshake(&refusal.error)) =>
+                {
+                    refusal.error
+                }
+                // An ordinary error tells rmcp to go on with `initialize`.
+                _ if is_discovery => {
                     ErrorData::invalid_request(format!("the server answered {status}"), None)
                 }
                 _ => return Err(HttpStatusError::new(status.as_u16(), None).into()),
@@ -237,7 +242,8 @@ _ if is_discovery => {
 /// Whether the error lists a revision that opens with `initialize`. rmcp would give up on it.
 fn offers_handshake(error: &ErrorData) -> bool {
     let supported = error.data.as_ref().and_then(|data| data.get("supported")).cloned();
-    let supported = supported.and_then(|list| serde_json::from_value::<Vec<ProtocolVersion>>(list).ok());
+    let supported =
+        supported.and_then(|list| serde_json::from_value::<Vec<ProtocolVersion>>(list).ok());
     supported.is_some_and(|list| list.iter().any(ProtocolVersion::has_initialize))
 }
 

@@ -203,7 +203,10 @@ impl Scoped {
 
     /// Brings its own provider, and so leaves the process's default one alone.
     async fn tls(&self, is_used: bool) -> Result<ClientConfig, Error> {
-        #[allow(deprecated, reason = "the provider with post-quantum key exchange is slow to build")]
+        #[allow(
+            deprecated,
+            reason = "the provider with post-quantum key exchange is slow to build"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let builder = ClientConfig::builder_with_provider(provider);
         let builder = builder.with_safe_default_protocol_versions().map_err(unavailable)?;

@@ -106,7 +106,6 @@ async fn the_conformance_scenarios_of_a_relay_pass() {
         ("http-standard-headers", &["2026-07-28"]),
         ("http-custom-headers", &["2026-07-28"]),
         ("http-invalid-tool-headers", &["2026-07-28"]),
-    
         ("sep-2322-client-request-state", &["2026-07-28"]),
         ("json-schema-ref-no-deref", &["2026-07-28"]),
     ];

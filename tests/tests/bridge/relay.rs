@@ -216,12 +216,12 @@ async fn a_target_that_is_no_mcp_server_fails_the_handshake() {
     let reply =
         Host::spawn(&sandbox, &[&fake.mock.url("/elsewhere")]).initialize("2025-11-25").await;
     assert_fails(&reply, "refused", "check that the URL is that of an MCP server");
-    }
+}
 
 #[tokio::test]
 async fn a_name_with_no_login_is_named_in_the_log_and_in_each_error() {
-let sandbox = Sandbox::new();
-let mut host = Host::connect(&sandbox, &["nobody"]).await;
-assert_fails(&host.try_echo().await, "login_required", "nobody");
-host.finish().await.says("nobody");
+    let sandbox = Sandbox::new();
+    let mut host = Host::connect(&sandbox, &["nobody"]).await;
+    assert_fails(&host.try_echo().await, "login_required", "nobody");
+    host.finish().await.says("nobody");
 }

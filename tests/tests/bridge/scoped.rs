@@ -159,7 +159,7 @@ async fn a_time_out_or_a_drop_closes_the_connection() {
     let (fake, _sandbox, scoped) = start().await;
     let mut calls = fake.streams("tools/call");
     let deletes = fake.seen("DELETE").len();
-let feed = tokio::select! {
+    let feed = tokio::select! {
         outcome = scoped.call_tool(echo_call("a")) => panic!("{outcome:?}"),
         feed = calls.next() => feed,
     };

@@ -96,3 +96,16 @@ async fn share_one_login(expiries: u64) {
     let counts = server.counts();
     assert_eq!((counts.logins, counts.replays, counts.logins_lost), (1, 0, 0));
 }
+
+#[tokio::test]
+async fn the_probe_names_the_revision_and_counts_the_tools() {
+    for revision in &REVISIONS {
+        let (_server, sandbox) = logged_in(speaking(revision)).await;
+        let (broker, target) = (sandbox.client(), "strict".into());
+        let summary = broker_bridge::probe(&broker, &target).await.unwrap();
+        assert_eq!((summary.revision, summary.tools), (revision.to_string(), Some(TOOLS.len())));
+        assert_eq!(summary.name, "rmcp");
+        sandbox.run(&["logout", "strict"]).await.success();
+        assert!(broker_bridge::probe(&broker, &target).await.unwrap_err().is_login_required());
+    }
+}
