@@ -23,7 +23,7 @@ pub(crate) struct Config {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table, headed [vault]")]
 pub(crate) struct VaultConfig {
     /// Where a new key goes. An existing one moves only by `brokerctl vault move`.
     #[serde(deserialize_with = "key_place")]
@@ -31,7 +31,7 @@ pub(crate) struct VaultConfig {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table, headed [network]")]
 pub(crate) struct NetworkConfig {
     /// Empty means no proxy, whatever the shell or the system says.
     #[serde(deserialize_with = "proxy")]
@@ -138,7 +138,11 @@ fn parse(text: &str) -> Result<Config, String> {
     toml::from_str(text).map_err(|error: toml::de::Error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start.min(text.len()))];
         let line = before.iter().filter(|byte| **byte == b'\n').count() + 1;
-        format!(", line {line}: {}", error.message())
+        let message = match error.message().rsplit_once("\", expected ") {
+            Some((_quoted_value, expected)) => format!("expected {expected}"),
+            None => error.message().to_owned(),
+        };
+        format!(", line {line}: {message}")
     })
 }
 

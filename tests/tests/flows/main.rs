@@ -1,0 +1,16 @@
+//! Every way to log in, and the habits of real servers: real binaries against scripted servers.
+
+mod clients;
+mod conformance;
+mod discovery;
+mod doctor;
+mod dpop;
+mod network;
+mod oidc_provider;
+mod people;
+mod registration;
+mod support;
+mod token_answers;
+mod tunnel;
+mod unattended;
+mod vendors;

@@ -1,0 +1,136 @@
+//! Dynamic registration, and what servers make of it.
+
+use broker_tests::browser;
+use serde_json::{Value, json};
+
+use crate::support::{NAME, SECRET, Scene, answer, error, now, tokens};
+
+fn registered_as(client: Value) -> Scene {
+    let scene = Scene::new();
+    scene.script("/register", &[(201, client)]);
+    scene
+}
+
+#[tokio::test]
+async fn a_server_that_refuses_unknown_clients_gets_no_other_name() {
+    let scene = Scene::new();
+    scene.script("/register", &[(403, json!("Forbidden"))]);
+    let output = scene.login(&["--scope", "read"]).await.exits(1);
+    output.says("--client-id").says("http://127.0.0.1:18417/callback");
+    let wishes = scene.mock.requests("/register");
+    assert!(
+        wishes.len() <= 2 && wishes.iter().all(|seen| seen.json()["client_name"] == "oauth-broker")
+    );
+}
+
+#[tokio::test]
+async fn an_outage_of_registration_is_not_taken_for_a_refusal() {
+    let scene = Scene::new();
+    scene.script("/register", &[(503, json!(""))]);
+    scene.login(&["--scope", "read"]).await.exits(4);
+    assert_eq!(scene.count("/register"), 1);
+}
+
+#[tokio::test]
+async fn a_registration_is_made_anew_once_its_secret_ends() {
+    for (end, registrations) in [(0, 1), (now() + 86_400, 1), (now() + 5, 2)] {
+        let scene = registered_as(
+            json!({ "client_id": "c", "client_secret": SECRET, "client_secret_expires_at": end }),
+        );
+        scene.login(&[]).await.success();
+        scene.login(&[]).await.success();
+        assert_eq!(scene.count("/register"), registrations, "{end}");
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_the_token_endpoint_has_forgotten_is_made_anew() {
+    let scene = Scene::new();
+    let (good, pruned) = ((200, tokens(json!({}))), (401, error("invalid_client")));
+    scene.script("/token", &[good.clone(), pruned.clone(), good.clone(), pruned, good]);
+    scene.login(&[]).await.success();
+    scene.renew().await.exits(3);
+    scene.login(&[]).await.success();
+    assert_eq!(scene.count("/register"), 2);
+    scene.login(&[]).await.exits(1).says("invalid_client");
+    scene.login(&[]).await.success();
+    assert_eq!(scene.count("/register"), 3);
+}
+
+#[tokio::test]
+async fn a_client_that_only_the_browser_saw_refused_is_made_anew() {
+    let scene = registered_as(json!({ "client_id": "old" }));
+    scene.login(&[]).await.success();
+    scene.script("/register", &[(201, json!({ "client_id": "new" }))]);
+    scene.mock.on("/authorize", |seen| match seen.param("client_id").unwrap().as_str() {
+        "new" => axum::response::IntoResponse::into_response(seen.redirect_back(&[("code", "c")])),
+        _ => answer(400, json!("Unknown client")),
+    });
+    let mut first = scene.sandbox.start_login(&[NAME]);
+    browser::redirect(&first.url().await).await;
+    scene.login(&[]).await.success();
+    assert_eq!(scene.last("/token").param("client_id").unwrap(), "new");
+    assert_eq!(scene.count("/register"), 2);
+}
+
+#[tokio::test]
+async fn what_the_server_registered_wins_and_an_issued_secret_is_sent() {
+    for (method, in_body) in
+        [("none", true), ("client_secret_post", true), ("client_secret_basic", false)]
+    {
+        let scene = registered_as(
+            json!({ "client_id": 42, "client_secret": SECRET, "token_endpoint_auth_method": method }),
+        );
+        scene.login(&[]).await.success();
+        scene.renew().await.success();
+        assert_eq!(scene.last("/register").json()["token_endpoint_auth_method"], "none");
+        for seen in scene.mock.requests("/token") {
+            assert_eq!(
+                seen.param("client_secret").as_deref(),
+                in_body.then_some(SECRET),
+                "{method}"
+            );
+            assert_eq!(seen.header("authorization").is_none(), in_body, "{method}");
+        }
+        scene.assert_no_leak().await;
+    }
+}
+
+#[tokio::test]
+async fn an_empty_secret_is_not_sent() {
+    let scene = registered_as(
+        json!({ "client_id": "c", "client_secret": "", "token_endpoint_auth_method": "client_secret_post" }),
+    );
+    scene.login(&[]).await.success();
+    let seen = scene.last("/token");
+    assert!(url::form_urlencoded::parse(&seen.body).all(|(_, value)| !value.is_empty()));
+    assert_eq!(seen.header("authorization"), None);
+}
+
+#[tokio::test]
+async fn a_callback_that_the_server_respelled_is_used_as_it_has_it() {
+    let scene = Scene::new();
+    scene.mock.on("/register", |seen| {
+        let uri =
+            seen.json()["redirect_uris"][0].as_str().unwrap().replace("127.0.0.1", "localhost");
+        answer(201, json!({ "client_id": "c", "redirect_uris": [uri] }))
+    });
+    // A port of its own, since the usual one is free for others while it is opened again.
+    scene.login(&["--redirect-uri", "http://127.0.0.1/callback"]).await.success();
+    assert!(scene.last("/token").param("redirect_uri").unwrap().starts_with("http://localhost:"));
+}
+
+#[tokio::test]
+async fn a_refused_registration_is_tried_once_more_with_less() {
+    let scene = Scene::new();
+    scene.mock.change_metadata(json!({ "grant_types_supported": ["authorization_code"] }));
+    scene.script(
+        "/register",
+        &[(403, error("insufficient_scope")), (201, json!({ "client_id": "c" }))],
+    );
+    scene.login(&["--scope", "read"]).await.success();
+    let [first, second] = [0, 1].map(|at| scene.mock.requests("/register")[at].json());
+    assert_eq!((&first["scope"], &second["scope"]), (&json!("read"), &Value::Null));
+    assert_eq!(second["grant_types"], json!(["authorization_code"]));
+    assert_eq!(scene.asked("scope"), ["read"]);
+}
