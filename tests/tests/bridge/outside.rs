@@ -96,31 +96,10 @@ async fn the_sdks_http_sse_server_works() {
 #[tokio::test]
 #[ignore = "needs Node"]
 async fn the_conformance_scenarios_of_a_relay_pass() {
-    const SCENARIOS: [(&str, &[&str]); 11] = [
-        ("initialize", &["2025-06-18", "2025-11-25"]),
-        ("tools_call", &["2025-06-18", "2025-11-25", "2026-07-28"]),
-        ("sse-retry", &["2025-11-25"]),
-        ("elicitation-sep1034-client-defaults", &["2025-11-25"]),
-        ("json-schema-2020-12-preservation", &["2025-11-25", "2026-07-28"]),
-        ("request-metadata", &["2026-07-28"]),
-        ("http-standard-headers", &["2026-07-28"]),
-        ("http-custom-headers", &["2026-07-28"]),
-        ("http-invalid-tool-headers", &["2026-07-28"]),
-        ("sep-2322-client-request-state", &["2026-07-28"]),
-        ("json-schema-ref-no-deref", &["2026-07-28"]),
-    ];
     let sandbox = Sandbox::new();
     sandbox.start_daemon().await;
-    let suite = Rig::folder().join("node_modules/@modelcontextprotocol/conformance/dist/index.js");
-    for (scenario, revisions) in SCENARIOS {
-        for revision in revisions {
-            let mut command = peer("node", &sandbox);
-            command.arg(&suite).args(["client", "--command", "node conformance.mjs"]);
-            command.args(["--scenario", scenario, "--spec-version", revision]);
-            let output = Output::of(&mut command).await;
-            let report = output.stdout + &output.stderr;
-            let is_clean = output.code == Some(0) && report.contains("0 failed, 0 warnings");
-            assert!(is_clean && !report.contains("Passed: 0/"), "{scenario} {revision}:\n{report}");
-        }
-    }
+    let mut suite = peer("node", &sandbox);
+    suite.arg(Rig::folder().join("conformance.mjs")).arg(format!("{PEERS}/conformance.mjs"));
+    let suite = Running::spawn(suite.arg("^(?!auth/|sep-2640)"));
+    suite.finish_however_long().await.success().prints("11 scenarios passed");
 }
