@@ -93,7 +93,9 @@ async fn from_idp_token(
 
 async fn read_jwt(path: &str) -> Result<Secret, Failure> {
     let unusable = |cause: &dyn std::fmt::Display| {
-        Failure::not_spent(format!("{path} cannot be used: {cause}"))
+        let mut failure = Failure::not_spent(format!("{path} cannot be used: {cause}"));
+        failure.hint = Some("put a current JWT in that file, and try again");
+        failure
     };
     let file = path.to_owned();
     let text = crate::blocking(move || {

@@ -51,6 +51,13 @@ pub(super) fn check(mut options: LoginOptions) -> Result<LoginOptions, ApiError>
     trim(&mut options.redirect_uri).map(check_redirect_uri).transpose()?;
     options.scopes = options.scopes.as_deref().map(scope::from_caller).transpose()?;
     options.client_secret.take_if(|secret| secret.expose().is_empty());
+    // Checked so that a wrong path does not send a key or a whole file of settings to the server.
+    if options.client_secret.as_ref().is_some_and(|secret| {
+        secret.expose().contains(['\n', '\r']) || secret.expose().starts_with("{\"")
+    }) {
+        return Err(bad("the client's secret has several lines, or is JSON")
+            .with_hint("put the secret alone in the file; a key goes with --private-key-file"));
+    }
     if let Some(pem) = &options.private_key {
         SigningKey::from_pem(pem)
             .map_err(|error| bad(format_args!("the private key cannot be used: {error}")))?;

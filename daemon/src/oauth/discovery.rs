@@ -254,7 +254,7 @@ fn foreign_resource(url: &Url, published: &str) -> Obstacle {
         STEP,
         cause,
         format_args!(
-            "log in to that URL; or, if you trust this server with tokens for it, add --resource {word}"
+            "log in to that URL; or, if you trust this server with tokens for it, add --resource {word} or --no-resource"
         ),
     )
 }

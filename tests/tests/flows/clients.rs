@@ -101,8 +101,19 @@ async fn an_assertion_is_for_the_issuer_and_its_algorithm_follows_the_key() {
 }
 
 #[tokio::test]
-async fn a_file_that_is_no_key_is_refused_before_any_request() {
+async fn the_wrong_kind_of_file_is_refused_before_any_request() {
     let scene = Scene::new();
+    for text in [
+        KeyPair::generate().unwrap().serialize_pem(),
+        json!({ "installed": { "client_secret": SECRET } }).to_string(),
+    ] {
+        let file = scene.sandbox.write("secret", text);
+        scene
+            .login(&["--client-id", "app", "--client-secret-file", &file])
+            .await
+            .exits(2)
+            .says("the secret alone");
+    }
     let file = scene.sandbox.write("key.pem", SECRET);
     scene
         .login(&["--client-id", "app", "--private-key-file", &file])

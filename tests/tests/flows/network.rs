@@ -1,7 +1,7 @@
 //! Proxies, private CAs and `config.toml`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use broker_tests::{Output, free_port};
+use broker_tests::{Output, Running, binaries, eventually, free_port};
 use serde_json::json;
 
 use crate::support::{NAME, Scene, assert_no_canary};
@@ -89,6 +89,20 @@ async fn the_shells_proxy_and_ca_stay_with_the_grant() {
     let proxy = format!("http://me:p%40ss-canary@{}", tunnel.address);
     login(&scene, &tunnel, &[("https_proxy", &proxy), ("SSL_CERT_FILE", "ca.pem")]).await.success();
     assert_later_legs_use_the_proxy(&scene, &tunnel).await;
+}
+
+#[tokio::test]
+async fn the_proxy_of_the_daemons_own_environment_comes_last() {
+    let (scene, tunnel) = behind_tls().await;
+    scene.sandbox.configure(TRUSTING);
+    let mut daemon = scene.sandbox.command(&binaries().brokerd);
+    let _daemon = Running::spawn(daemon.env("HTTPS_PROXY", &tunnel.address));
+    eventually("the daemon", async || scene.sandbox.daemon_pid().await.is_some()).await;
+    let output = scene.sandbox.run(&["doctor", &resource(&tunnel)]).await;
+    output.success().prints("200 OK (by the proxy from the system)");
+    assert!(!tunnel.take_connects().is_empty());
+    login(&scene, &tunnel, &[("NO_PROXY", "127.0.0.1")]).await.success();
+    assert_eq!(tunnel.take_connects(), [""; 0]);
 }
 
 #[tokio::test]
