@@ -153,7 +153,9 @@ impl Relay {
     fn start(self: &Rc<Self>, text: Bytes) -> Work {
         let done = |reply| std::future::ready(reply).boxed_local();
         let Some(message) = Message::parse(text.clone()) else {
-            return done(self.reject(&Outline::of(&text), "is not valid JSON-RPC"));
+            return done(
+                self.reject(&Outline::of(&text), "is not valid JSON-RPC on one line of UTF-8"),
+            );
         };
         if message.is_response() {
             self.host.answered(message);

@@ -14,9 +14,9 @@ use crate::json::{Json, Object};
 use crate::platform;
 
 const READ_BYTES: usize = 64 * 1024;
-/// A message of this size is worth a wider pipe, and giving its memory back.
+/// A message of this size is worth a wider pipe.
 const LARGE_BYTES: usize = 128 * 1024;
-/// Memory is kept this long after a large message, in case another follows.
+/// Freed memory is kept until stdout has been quiet this long, in case the next message needs it.
 const QUIET: Duration = Duration::from_millis(300);
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 

@@ -63,7 +63,9 @@ impl Front {
             Kind::LoginRequired => {
                 self.login.borrow_mut().is_challenged = true;
                 let _ = self.review_login(Cause::Background).await;
-                if self.needs_login() {
+                // A name that no login has leads to no server to sign in to.
+                let is_known = self.target.is_url() || self.login.borrow().grant.is_some();
+                if self.needs_login() && is_known {
                     let tool = self.sign_in_name();
                     fault.message += &format!(". Or call the `{tool}` tool for a link to open");
                 }

@@ -222,6 +222,8 @@ async fn a_target_that_is_no_mcp_server_fails_the_handshake() {
 async fn a_name_with_no_login_is_named_in_the_log_and_in_each_error() {
     let sandbox = Sandbox::new();
     let mut host = Host::connect(&sandbox, &["nobody"]).await;
-    assert_fails(&host.try_echo().await, "login_required", "nobody");
+    let reply = host.try_echo().await;
+    assert_fails(&reply, "login_required", "nobody");
+    assert!(!reply.to_string().contains("sign_in"), "{reply}");
     host.finish().await.says("nobody");
 }
