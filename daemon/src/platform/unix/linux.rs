@@ -1,4 +1,4 @@
-#![allow(unsafe_code, reason = "the keyring library finds the bus only through the environment")]
+#![allow(unsafe_code, reason = "fork and changing the environment have no safe form")]
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -14,10 +14,16 @@ use keyring_core::api::CredentialStoreApi;
 use rustix::process::{self, DumpableBehavior};
 use rustix::time::{ClockId, clock_gettime};
 
+pub(crate) use super::systemd::hook_command;
+pub(super) use super::systemd::{activated_socket, announce_ready, stay_stopped};
+
 /// What a keyring that does not answer is likely to be doing.
 pub(crate) const KEYRING_WAIT: &str = "it may be locked and showing a prompt, or hung";
 
 pub(super) const OPEN_DESCRIPTORS: &str = "/proc/self/fd";
+
+/// A forked child keeps the lock, so the process that finds it taken can say so itself.
+pub(super) const DETACHES_WITH_LOCK: bool = true;
 
 const BUS_VARIABLE: &str = "DBUS_SESSION_BUS_ADDRESS";
 
@@ -65,6 +71,16 @@ pub(super) fn protect_memory() -> io::Result<()> {
     Ok(process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
 }
 
+/// Returns in a child, while the parent ends. Called on one thread.
+pub(super) fn detach() -> io::Result<()> {
+    // SAFETY: there is one thread, so the child inherits no lock or half-done work.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        0 => Ok(()),
+        _ => std::process::exit(0),
+    }
+}
+
 /// MCP hosts strip the bus address. Where the bus is not at systemd's usual place, which the keyring
 /// library tries by itself, use the address that the last daemon was given.
 pub(super) fn find_session(home: &Path) {
@@ -94,11 +110,7 @@ fn is_own_bus(address: &str) -> bool {
 
 /// Sets the mode on the descriptor. A `chmod` by path could be led astray by a sandbox that can
 /// write to the folder.
-pub(super) fn listen(
-    options: ListenerOptions<'_>,
-    _path: &Path,
-    mode: u32,
-) -> io::Result<uds::Listener> {
+pub(super) fn listen(options: ListenerOptions<'_>, mode: u32) -> io::Result<uds::Listener> {
     let umask = process::umask(rustix::fs::Mode::empty());
     let listener = options.mode(mode).create_tokio_as();
     process::umask(umask);

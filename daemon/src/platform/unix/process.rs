@@ -1,31 +1,40 @@
-#![allow(unsafe_code, reason = "fork and closing unknown descriptors have no safe form")]
+#![allow(unsafe_code, reason = "closing unknown descriptors has no safe form")]
 
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use rustix::fs::Mode;
 use rustix::process::{self, Pid, Resource, Rlimit};
 use tokio::signal::unix::{self as signal, SignalKind};
 
 use super::system;
-use crate::platform::Signal;
+use crate::platform::{Mode, Signal};
 
 /// Enough for every connection that the daemon accepts, and within what macOS grants.
 const WANTED_DESCRIPTORS: u64 = 10_240;
 
+/// Whether a signal has asked for the stop. A service manager that sends one has its own plans.
+pub(super) static IS_SIGNALLED: AtomicBool = AtomicBool::new(false);
+
 /// The process between its start and the moment that it serves.
 pub(crate) struct Startup {
-    detach: bool,
+    pub(in crate::platform) mode: Mode,
 }
 
 impl Startup {
-    /// The first thing that `main` does, while there is one thread and nothing of ours is open.
-    pub(crate) fn begin(detach: bool) -> io::Result<Self> {
-        if detach {
+    /// The terminal is inherited here.
+    pub(crate) fn join_terminal() {}
+
+    /// The first thing that the daemon does, while there is one thread and nothing of ours is open.
+    pub(crate) fn begin(mode: Mode) -> io::Result<Self> {
+        if mode == Mode::Detach {
             close_inherited_descriptors();
+            if !system::DETACHES_WITH_LOCK {
+                system::detach()?;
+            }
         }
-        process::umask(Mode::from_raw_mode(0o077));
+        process::umask(rustix::fs::Mode::from_raw_mode(0o077));
         process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
         let Rlimit { current, maximum } = process::getrlimit(Resource::Nofile);
         let wanted = maximum.unwrap_or(u64::MAX).min(WANTED_DESCRIPTORS);
@@ -34,7 +43,7 @@ impl Startup {
             let _ = process::setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
         }
         system::protect_memory()?;
-        Ok(Self { detach })
+        Ok(Self { mode })
     }
 
     /// Called with the lock held, still on one thread. A detached daemon goes on as an orphan in a
@@ -42,31 +51,28 @@ impl Startup {
     pub(crate) fn leave_starter(&self, home: &Path) -> io::Result<()> {
         std::env::set_current_dir("/")?;
         system::find_session(home);
-        if !self.detach {
-            return Ok(());
+        if self.mode == Mode::Detach {
+            system::detach()?;
         }
-        // SAFETY: there is one thread, so the child inherits no lock or half-done work.
-        match unsafe { libc::fork() } {
-            -1 => Err(io::Error::last_os_error()),
-            0 => Ok(process::setsid().map(drop)?),
-            _ => std::process::exit(0),
+        if self.is_detached() {
+            process::setsid()?;
         }
+        Ok(())
     }
 
     /// Tells the starter that the socket is open.
     pub(crate) fn ready(self) -> io::Result<()> {
-        if self.detach {
+        if self.is_detached() {
             let null = File::options().read(true).write(true).open("/dev/null")?;
             rustix::stdio::dup2_stdin(&null)?;
             rustix::stdio::dup2_stdout(&null)?;
             rustix::stdio::dup2_stderr(&null)?;
         }
-        Ok(())
+        system::announce_ready()
     }
 
-    /// The service manager that started this process.
-    pub(crate) fn service(&self) -> Option<&'static str> {
-        None
+    fn is_detached(&self) -> bool {
+        matches!(self.mode, Mode::Detach | Mode::Detached)
     }
 }
 
@@ -118,10 +124,12 @@ impl Signals {
 
     pub(crate) async fn next(&mut self) -> Signal {
         tokio::select! {
-            _ = self.terminate.recv() => Signal::Stop,
-            _ = self.interrupt.recv() => Signal::Stop,
-            _ = self.hangup.recv() => Signal::Stop,
-            _ = self.urgent.recv() => Signal::CheckSocket,
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+            _ = self.hangup.recv() => {}
+            _ = self.urgent.recv() => return Signal::CheckSocket,
         }
+        IS_SIGNALLED.store(true, Ordering::Relaxed);
+        Signal::Stop
     }
 }

@@ -1,0 +1,1 @@
+../cli/src/service/files/oauth-broker.task.xml
