@@ -100,7 +100,8 @@ async fn still_serves(
     if without_port(registered) != without_port(uri) {
         return Ok(false);
     }
-    if registered == uri && known.allows(&plan.scopes) && !run.memo().never_called_back {
+    let is_in_doubt = plan.was_refused || run.memo().never_called_back;
+    if registered == uri && known.allows(&plan.scopes) && !is_in_doubt {
         return Ok(true);
     }
     let url = Request::new(plan, uri)?.url;

@@ -179,7 +179,7 @@ impl Run {
     }
 
     pub(super) fn timed_out(&self) -> Obstacle {
-        cancelled("nobody approved it in time").with_hint("run `brokerctl login` again; if the browser showed an error about the redirect, see --redirect-uri").into()
+        cancelled("nobody approved it in time").with_hint("run `brokerctl login` again; if the browser showed an error about the redirect, see --redirect-uri; if about the client, run `brokerctl logout NAME --forget` first").into()
     }
 
     pub(super) fn net(&self) -> &Net {

@@ -31,6 +31,8 @@ pub(super) struct Plan {
     pub(super) authority: Authority,
     /// The last login's, if the server still knows it.
     pub(super) registration: Option<Registration>,
+    /// The last login ended against the user's will, perhaps because the server lost its clients.
+    pub(super) was_refused: bool,
     pub(super) scopes: Vec<String>,
     pub(super) widened_scopes: Vec<String>,
     pub(super) notes: Vec<String>,
@@ -106,6 +108,9 @@ impl Brief {
             server: found.server,
             authority,
             registration,
+            was_refused: self
+                .previous()
+                .is_some_and(|record| matches!(record.ended, Some(Ending::Refused { .. }))),
             scopes,
             widened_scopes,
             notes: found.notes,

@@ -25,6 +25,7 @@ use crate::net::{Answer, Connection, Net};
 pub(super) const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
 const JWT_BEARER_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 const EXCHANGE_GRANT: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
+const ID_JAG: &str = "urn:ietf:params:oauth:token-type:id-jag";
 const USE_NONCE: &str = "use_dpop_nonce";
 
 /// Giving up on a token answer can lose a login, so this is long.
@@ -102,7 +103,7 @@ impl Server<'_> {
         let scope = scopes.join(" ");
         let fields = vec![
             ("grant_type", EXCHANGE_GRANT),
-            ("requested_token_type", "urn:ietf:params:oauth:token-type:id-jag"),
+            ("requested_token_type", ID_JAG),
             ("subject_token_type", "urn:ietf:params:oauth:token-type:id_token"),
             ("subject_token", id_token.expose()),
             ("audience", audience.audience()),
@@ -113,10 +114,11 @@ impl Server<'_> {
         if let Some(failure) = &mut reply.failure {
             failure.summary.insert_str(0, "at the identity provider, ");
         }
-        let assertion = reply
-            .into_result()?
-            .access
-            .ok_or_else(|| Failure::not_spent("the identity provider gave no assertion"))?;
+        // Any other token would be the user's own at the identity provider, and must go nowhere else.
+        let is_assertion = reply.tokens.issued_type.as_deref() == Some(ID_JAG);
+        let assertion = reply.into_result()?.access.filter(|_| is_assertion).ok_or_else(|| {
+            Failure::not_spent("the identity provider gave no identity assertion (ID-JAG)")
+        })?;
         Ok(assertion.value)
     }
 

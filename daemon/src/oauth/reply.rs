@@ -30,6 +30,8 @@ pub(crate) struct Tokens {
     pub(crate) refresh_token: Option<Secret>,
     pub(crate) scopes: Option<Vec<String>>,
     pub(crate) user: Option<User>,
+    /// What a token exchange says that `access` really is.
+    pub(crate) issued_type: Option<String>,
 }
 
 #[derive(Debug)]
@@ -147,6 +149,7 @@ impl Tokens {
                 .flatten()
                 .find_map(User::from_claims)
                 .or_else(slack_user),
+            issued_type: fields.text("issued_token_type").map(str::to_owned),
         }
     }
 }

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use broker_tests::{browser, free_port};
 use serde_json::{Value, json};
 
-use crate::support::{NAME, Scene, answer, approval, challenge, error, jwt, merged, now, tokens};
+use crate::support::{
+    NAME, SERVER_METADATA, Scene, answer, approval, challenge, error, jwt, merged, now, tokens,
+};
 
 fn with_device_flow(changes: Value) -> Scene {
     let scene = Scene::new();
@@ -52,6 +54,27 @@ async fn the_device_flow_shows_a_code_and_polls_through_an_outage() {
     assert!(scene.sandbox.browser_visits().is_empty());
     scene.renew().await.success();
     scene.assert_no_leak().await;
+}
+
+#[tokio::test]
+async fn the_device_flow_works_by_endpoints_alone_and_with_forms() {
+    let scene = Scene::new();
+    let [device, token] = ["/device", "/token"].map(|path| scene.mock.url(path));
+    scene.mock.remove(SERVER_METADATA);
+    let code = format!("device_code=d&user_code=AB-12&verification_uri={device}&interval=1");
+    scene.script("/device", &[(200, code.into())]);
+    let flags = [
+        "--client-id",
+        "app",
+        "--no-resource",
+        "--device",
+        "--device-endpoint",
+        &device,
+        "--token-endpoint",
+        &token,
+    ];
+    scene.login(&flags).await.success().says("AB-12");
+    assert_eq!(scene.token().await, "access-1");
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! Dynamic registration, and what servers make of it.
 
-use broker_tests::browser;
+use axum::response::IntoResponse;
+use broker_tests::{browser, free_port};
 use serde_json::{Value, json};
 
 use crate::support::{NAME, SECRET, Scene, answer, error, now, tokens};
@@ -57,20 +58,36 @@ async fn a_client_that_the_token_endpoint_has_forgotten_is_made_anew() {
     assert_eq!(scene.count("/register"), 3);
 }
 
-#[tokio::test]
-async fn a_client_that_only_the_browser_saw_refused_is_made_anew() {
+/// A login whose client the server has since forgotten, which it tells only the browser.
+async fn pruned() -> Scene {
     let scene = registered_as(json!({ "client_id": "old" }));
-    scene.login(&[]).await.success();
+    // A fixed port, since a change of port is by itself a reason to probe.
+    let callback = format!("http://127.0.0.1:{}/callback", free_port());
+    scene.login(&["--redirect-uri", &callback]).await.success();
     scene.script("/register", &[(201, json!({ "client_id": "new" }))]);
     scene.mock.on("/authorize", |seen| match seen.param("client_id").unwrap().as_str() {
-        "new" => axum::response::IntoResponse::into_response(seen.redirect_back(&[("code", "c")])),
+        "new" => seen.redirect_back(&[("code", "c")]).into_response(),
         _ => answer(400, json!("Unknown client")),
     });
+    scene
+}
+
+#[tokio::test]
+async fn a_pruned_client_is_made_anew_after_a_login_that_never_called_back() {
+    let scene = pruned().await;
     let mut first = scene.sandbox.start_login(&[NAME]);
-    browser::redirect(&first.url().await).await;
+    assert_eq!(browser::visit(&first.url().await).await.status, Some(400));
     scene.login(&[]).await.success();
-    assert_eq!(scene.last("/token").param("client_id").unwrap(), "new");
-    assert_eq!(scene.count("/register"), 2);
+    assert_eq!(scene.sent("/token", "client_id"), ["old", "new"]);
+}
+
+#[tokio::test]
+async fn a_pruned_client_is_made_anew_at_once_after_a_refused_refresh() {
+    let scene = pruned().await;
+    scene.script("/token", &[(400, error("invalid_grant")), (200, tokens(json!({})))]);
+    scene.renew().await.exits(3);
+    scene.login(&[]).await.success();
+    assert_eq!(scene.asked("client_id"), ["old", "new"]);
 }
 
 #[tokio::test]

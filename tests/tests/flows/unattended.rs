@@ -16,7 +16,7 @@ fn identity_provider() -> Mock {
     let (idp, issued) = (Mock::oauth(), AtomicU32::new(0));
     idp.on("/token", move |seen| {
         if seen.param("subject_token").is_some() {
-            return answer(200, json!({ "access_token": "jag-canary", "token_type": "N_A" }));
+            return answer(200, json!({ "access_token": "jag-canary", "token_type": "N_A", "issued_token_type": "urn:ietf:params:oauth:token-type:id-jag" }));
         }
         let number = issued.fetch_add(1, Ordering::SeqCst);
         if seen.param("refresh_token").is_some_and(|token| token != format!("canary-{number}")) {
@@ -166,6 +166,17 @@ async fn a_dependant_names_the_login_that_it_waits_for() {
 
     idp.on("/token", |_| answer(400, error("invalid_target")));
     scene.login(&[]).await.exits(1).says("at the identity provider");
+}
+
+#[tokio::test]
+async fn an_ordinary_token_of_the_identity_provider_goes_nowhere_else() {
+    let (scene, idp) = with_identity_provider().await;
+    idp.json(
+        "/token",
+        tokens(json!({ "issued_token_type": "urn:ietf:params:oauth:token-type:access_token" })),
+    );
+    scene.login(&["--idp", "idp", "--client-id", "app"]).await.exits(1).says("ID-JAG");
+    assert_eq!(scene.count("/token"), 0);
 }
 
 #[tokio::test]
