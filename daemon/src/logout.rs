@@ -26,6 +26,8 @@ pub(crate) async fn log_out(
     let mut logout = broker.registry.log_out(&grant, forget).await;
     if forget {
         broker.shares.withdraw(&grant.id).await;
+        let cache = broker.services.home.cache(terms.resource.as_str(), &terms.account);
+        let _ = crate::blocking(|| std::fs::remove_dir_all(cache)).await;
     }
     Line { grant: Some((&name, &terms.resource)), ..Line::by(caller) }.write(if forget {
         Outcome::Forgotten

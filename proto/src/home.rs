@@ -1,3 +1,4 @@
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use crate::platform;
@@ -45,6 +46,13 @@ impl Home {
 
     pub fn config(&self) -> PathBuf {
         self.0.join("config.toml")
+    }
+
+    /// What clients remember of one resource and account. `logout --forget` removes it.
+    pub fn cache(&self, resource: &str, account: &str) -> PathBuf {
+        let mut hasher = DefaultHasher::new();
+        (resource, account.trim().to_ascii_lowercase()).hash(&mut hasher);
+        self.0.join("cache").join(format!("{:016x}", hasher.finish()))
     }
 
     pub fn log(&self) -> PathBuf {

@@ -92,10 +92,9 @@ impl Memory {
     /// Extra headers are part of the key, because some servers choose their tools by them.
     fn file_for(&self, resource: &str, account: &str) -> Option<PathBuf> {
         let mut hasher = DefaultHasher::new();
-        (resource, account).hash(&mut hasher);
         self.options.headers.iter().for_each(|header| header.hash(&mut hasher));
         let name = format!("mcp-{:016x}.json", hasher.finish());
-        Some(self.options.home.as_ref()?.path().join("cache").join(name))
+        Some(self.options.home.as_ref()?.cache(resource, account).join(name))
     }
 }
 

@@ -119,3 +119,13 @@ async fn lists_that_the_stand_in_promised_and_the_server_lacks_are_empty() {
     host.hear("notifications/resources/list_changed").await;
     assert_eq!(host.ask("resources/list", json!({})).await["result"], json!({ "resources": [] }));
 }
+
+#[tokio::test]
+async fn forgetting_a_login_removes_what_the_bridge_knew_of_it() {
+    let (server, sandbox) = (broker_tests::Strict::start(), Sandbox::new());
+    sandbox.login(&[&server.resource(), "--name", "work"]).await.success();
+    visit(&sandbox, &["work"]).await;
+    let file = cache_file(&sandbox);
+    sandbox.run(&["logout", "work", "--forget"]).await.success();
+    assert!(!file.exists());
+}

@@ -126,7 +126,7 @@ async fn a_refresh_token_is_salvaged_from_a_garbled_answer() {
 async fn a_result_that_cannot_be_written_is_served_and_written_later() {
     let harness = expired(Duration::ZERO, &[]).await;
     let fill_disk = async {
-        while harness.requests() == 0 {
+        for _ in (0..1000).take_while(|_| harness.requests() == 0) {
             sleep(Duration::from_millis(1)).await;
         }
         harness.state().disk = DiskState::Full;
