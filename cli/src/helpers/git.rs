@@ -52,8 +52,10 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     match (args.operation.as_str(), &question.secret) {
         ("get", _) => match broker.token(request).await {
             Ok(token) => print(question.answer(&token, &args.username))?,
-            Err(error) if error.is_login_required() && !is_known(broker, &url).await => {}
-            Err(error) => return Err(error.into()),
+            // Such as a vault that cannot be opened. The next helper may well have the answer.
+            Err(error) if !error.is_login_required() => drop(Failure::from(error).report()),
+            Err(error) if is_known(broker, &url).await => return Err(error.into()),
+            Err(_) => {}
         },
         // The server refused this token, which is no reason to log out.
         ("erase", Some(secret)) => {

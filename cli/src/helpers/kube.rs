@@ -9,8 +9,12 @@ const EXAMPLES: &str = "\
 A cluster that uses OIDC wants the ID token, so log in with --id-token.
 
 Examples:
-  kubectl config set-credentials me --exec-api-version=client.authentication.k8s.io/v1beta1 \\
-      --exec-command=brokerctl --exec-arg=kube-credential --exec-arg=cluster";
+  # In the kubeconfig, under a user:
+  exec:
+    apiVersion: client.authentication.k8s.io/v1
+    command: brokerctl
+    args: [kube-credential, cluster]
+    interactiveMode: Never";
 
 const INFO_VARIABLE: &str = "KUBERNETES_EXEC_INFO";
 /// Only clients too old to know `v1` leave the variable unset.

@@ -74,3 +74,23 @@ async fn a_login_that_has_ended_is_named() {
     let output = ask(&sandbox, "get", &question).await.exits(3).says("brokerctl login forge");
     assert_eq!(output.stdout, "");
 }
+
+#[tokio::test]
+async fn a_vault_that_cannot_be_opened_holds_up_no_other_helper() {
+    let (_mock, sandbox, question) = forge().await;
+    sandbox.stop_daemon().await;
+    let vault = sandbox.broker_home().path().join("vault");
+    std::fs::rename(&vault, sandbox.home().join("moved")).unwrap();
+    std::fs::write(&vault, "").unwrap();
+    assert_eq!(ask(&sandbox, "get", &question).await.success().says("vault").stdout, "");
+}
+
+#[tokio::test]
+async fn a_rejection_ends_a_login_that_has_no_refresh_token() {
+    let (mock, sandbox, question) = forge().await;
+    mock.json("/token", serde_json::json!({"access_token": "only", "token_type": "Bearer"}));
+    log_in_at(&sandbox, &mock, &mock.url("/solo"), "solo", &[]).await;
+    let question = question.replace("team/", "solo/");
+    ask(&sandbox, "erase", &format!("{question}password=only\n")).await.success();
+    ask(&sandbox, "get", &question).await.exits(3).says("brokerctl login solo");
+}

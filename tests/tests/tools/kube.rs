@@ -22,3 +22,12 @@ async fn the_credential_echoes_the_version_and_ends_a_little_early() {
     assert_eq!(ask("").await.json()["apiVersion"], "client.authentication.k8s.io/v1beta1");
     assert_eq!(ask("{").await.exits(2).says("KUBERNETES_EXEC_INFO").stdout, "");
 }
+
+#[tokio::test]
+async fn the_help_shows_the_kubeconfig_of_the_manual() {
+    let help = broker_tests::Sandbox::new().run(&["kube-credential", "--help"]).await.success();
+    let manual = include_str!("../../../docs/tools.md");
+    let example = help.stdout.split_once("exec:").unwrap().1;
+    assert!(example.contains("interactiveMode"), "{example}");
+    assert!(example.lines().all(|line| manual.contains(line.trim())), "{example}");
+}
