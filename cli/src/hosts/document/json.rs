@@ -2,7 +2,7 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
 use serde_json::Value;
 
-use super::{Edit, Entry, Error, Syntax, changed, dropped};
+use super::{Edit, Entry, Error, Syntax, changed, dropped, surrogates};
 
 pub(super) fn parse(syntax: Syntax, text: &str) -> Result<Entry, Error> {
     match tree(syntax, text)?.value().map(|value| value.to_serde_value()) {
@@ -33,7 +33,7 @@ pub(super) fn apply(syntax: Syntax, text: &str, edits: &[Edit]) -> Result<String
     for (entry, lost) in displaced {
         put_above(&entry, &lost);
     }
-    Ok(tree.to_string())
+    Ok(surrogates::restore(&tree.to_string()))
 }
 
 fn tree(syntax: Syntax, text: &str) -> Result<CstRootNode, Error> {
@@ -49,7 +49,7 @@ fn tree(syntax: Syntax, text: &str) -> Result<CstRootNode, Error> {
         allow_non_finite_numbers: false,
         allow_extended_string_escapes: false,
     };
-    CstRootNode::parse(text, &options).map_err(|error| Error::Syntax {
+    CstRootNode::parse(&surrogates::hide(text), &options).map_err(|error| Error::Syntax {
         line: error.line_display(),
         cause: error.kind().to_string(),
     })

@@ -1,6 +1,7 @@
 //! Changes entries in the text of a settings file, and nothing else in it.
 
 mod json;
+mod surrogates;
 #[cfg(test)]
 mod tests;
 mod toml;
@@ -63,6 +64,18 @@ pub(super) fn parse(syntax: Syntax, text: &str) -> Result<Entry, Error> {
 
 /// The new text. It is parsed again, and must mean the old text with these edits and no more.
 pub(super) fn apply(syntax: Syntax, text: &str, edits: &[Edit]) -> Result<String, Error> {
+    let mut expected = parse(syntax, text)?;
+    for Edit { slot, new, .. } in edits {
+        let table = table_at(&mut expected, &slot.table)?;
+        let old = match new {
+            Some(entry) => table.insert(slot.name.clone(), entry.clone().into()),
+            None => table.remove(&slot.name),
+        };
+        if old.is_some_and(|old| !old.is_object()) {
+            return Err(Error::NotATable(slot.name.clone()));
+        }
+    }
+
     let body = text.trim_start_matches(BYTE_ORDER_MARK);
     let edited = match syntax {
         Syntax::Toml => toml::apply(body, edits)?,
@@ -70,15 +83,10 @@ pub(super) fn apply(syntax: Syntax, text: &str, edits: &[Edit]) -> Result<String
     };
     let edited = text[..text.len() - body.len()].to_owned() + &with_line_ends_of(body, &edited);
 
-    let (mut expected, mut found) = (parse(syntax, text)?, parse(syntax, &edited)?);
-    for Edit { slot, new, .. } in edits {
+    let mut found = parse(syntax, &edited)?;
+    for edit in edits {
         // TOML has no text for an empty table that only its children implied.
-        table_at(&mut found, &slot.table)?;
-        let table = table_at(&mut expected, &slot.table)?;
-        match new {
-            Some(entry) => table.insert(slot.name.clone(), entry.clone().into()),
-            None => table.remove(&slot.name),
-        };
+        table_at(&mut found, &edit.slot.table)?;
     }
     if expected == found { Ok(edited) } else { Err(Error::Unfaithful) }
 }

@@ -126,3 +126,49 @@ fn a_result_that_differs_from_what_was_shown_is_refused() {
     let result = apply(Syntax::Json, r#"{"s": {"x": {"url": "u"}}}"#, &as_if_new);
     assert!(matches!(result, Err(Error::Unfaithful)), "{result:?}");
 }
+
+#[test]
+fn half_a_surrogate_pair_is_kept_as_it_was_written() {
+    for string in
+        [r"\ud83d", r"\uDE00\ud83d\ud83d\uDE00é", r"\\ud83d", r"\\\ud83d\n", "\u{fdd0}b\u{fdd0}m"]
+    {
+        let text =
+            format!("{{\n  \"{string}\": \"{string}\",\n  \"s\": {{\n    \"a\": {{}}\n  }}\n}}");
+        let added = set(Syntax::Json, &text, Some(bridge())).unwrap();
+        assert_eq!(set(Syntax::Json, &added, None).unwrap(), text);
+    }
+    let read = parse(Syntax::Json, r#"{"pair": "\ud83d\ude00", "plain": "\\ud83d"}"#).unwrap();
+    assert_eq!(Value::from(read), json!({"pair": "😀", "plain": r"\ud83d"}));
+}
+
+#[test]
+fn toml_outside_the_entry_keeps_its_order_and_spelling() {
+    let entry = "\n[s.x]\ncommand = \"b\"\nargs = [\"mcp\", \"u\"]\n";
+    for (before, after) in [
+        ("tools.web_search=true\nmodel='x'\n# image\ntools.view_image=true\n", ""),
+        ("[a]\n[s.y]\nenv.A=1\nk=1\n'env' . B=2\n", "# b\n[ \"a\".b ]\n[[c]]\nk.a=1\n[[c]]\n"),
+        ("s.y.k = 1\nz = '''\n[s.x]\n'''\n", "\n[other]\n"),
+    ] {
+        let text = format!("{before}{after}");
+        let added = set(Syntax::Toml, &text, Some(bridge())).unwrap();
+        assert_eq!(added, format!("{before}{entry}{after}"));
+        assert_eq!(set(Syntax::Toml, &added, None).unwrap(), text);
+    }
+    let scattered = "s = { a.k = 1, b.k = 1, a.l = 1 }\n";
+    assert!(matches!(set(Syntax::Toml, scattered, Some(bridge())), Err(Error::Unfaithful)));
+}
+
+#[test]
+fn a_toml_entry_of_any_form_is_changed_and_removed_with_its_comments_kept() {
+    for (text, removed) in [
+        ("[s]\n# one\nx = { url = '#' } # two\ny = {}\n", "[s]\n# one\n# two\ny = {}\n"),
+        ("[s]\n# one\nx.url = 'u'\ny = {}\n# two\nx.k = 1\n", "[s]\n# one\ny = {}\n# two\n"),
+        ("# one\ns.x.url = 'u' # two\nk = 1\n", "# one\n# two\nk = 1\n"),
+        ("# one\n[s.x.env]\nk = 1 # two\n", "# one\n# two\n"),
+        ("s = {\n  # one\n  x = { url = 'u' },\n} # two\n", "# one\ns = {\n} # two\n"),
+    ] {
+        assert_eq!(set(Syntax::Toml, text, None).unwrap(), removed);
+        let rewritten = set(Syntax::Toml, text, Some(bridge())).unwrap();
+        assert!(rewritten.contains("# one\n") && rewritten.contains("# two\n"), "{rewritten}");
+    }
+}
