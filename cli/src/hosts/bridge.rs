@@ -13,7 +13,9 @@ use crate::input::absolute;
 use crate::install_path::install_path;
 
 /// Hosts start servers with a bare environment, so an entry carries whichever of these is set.
-const VARIABLES: [&str; 2] = [Home::VARIABLE, "BROKER_SOCKET"];
+pub(super) const VARIABLES: [&str; 2] = [Home::VARIABLE, "BROKER_SOCKET"];
+/// What hosts call a remote server's address. Of several, the first counts.
+pub(super) const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
 
 /// A remote server and the account to use there. Unlike a grant's name, these outlast a rename.
 #[derive(Clone, Debug)]
@@ -86,11 +88,7 @@ impl Bridge {
         entry.insert("command".into(), self.command.as_str().into());
         entry.insert("args".into(), args.into());
         for (name, value) in &self.env {
-            let env = entry.entry("env").or_insert(Value::Null);
-            if !env.is_object() {
-                *env = Entry::new().into();
-            }
-            env[name] = value.clone();
+            set_variable(&mut entry, name, value.clone());
         }
         entry
     }
@@ -107,7 +105,7 @@ impl Bridge {
 
     /// What `entry` relays to, if it starts a bridge to this broker.
     pub(super) fn target_of(&self, entry: &Entry) -> Option<Target> {
-        let same = |name| entry.get("env").and_then(|env| env.get(name)) == self.env.get(name);
+        let same = |name| variable(entry, name) == self.env.get(name);
         let words = command_line(entry)?;
         let [program, "mcp", args @ ..] = &words[..] else {
             return None;
@@ -133,7 +131,23 @@ impl Bridge {
     }
 }
 
-pub(super) fn text<'a>(entry: &'a Entry, key: &str) -> Option<&'a str> {
+pub(super) fn url_of(entry: &Entry) -> Option<&str> {
+    URL_KEYS.into_iter().find_map(|key| text(entry, key))
+}
+
+pub(super) fn variable<'a>(entry: &'a Entry, name: &str) -> Option<&'a Value> {
+    entry.get("env")?.get(name)
+}
+
+pub(super) fn set_variable(entry: &mut Entry, name: &str, value: Value) {
+    let env = entry.entry("env").or_insert(Value::Null);
+    if !env.is_object() {
+        *env = Entry::new().into();
+    }
+    env[name] = value;
+}
+
+fn text<'a>(entry: &'a Entry, key: &str) -> Option<&'a str> {
     entry.get(key)?.as_str()
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
-use super::document::Syntax;
+use super::document::{Entry, Syntax};
 use crate::failure::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -20,7 +20,7 @@ pub(super) enum Host {
 }
 
 /// How a host writes down its servers.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Layout {
     pub(super) title: &'static str,
     pub(super) syntax: Syntax,
@@ -48,12 +48,37 @@ pub(super) struct PlaceArgs {
     /// Edit the project's files in this folder, not the user's
     #[arg(long)]
     project: bool,
-    /// Edit this file: JSON with `mcpServers`, or else in the form of the --host
+    /// Edit this file, in the form that it has or that of the --host
     #[arg(long, conflicts_with = "project")]
     file: Option<PathBuf>,
 }
 
+impl Place {
+    /// Tells whose a file is that was named without a host, by its keys or else by its name.
+    pub(super) fn recognise(&mut self, root: &Entry) {
+        let has = |layout: &Layout| root.get(layout.key).is_some_and(|table| table.is_object());
+        if self.layout != OTHER_HOST {
+            return;
+        }
+        let path = std::path::absolute(&self.path).unwrap_or_default();
+        let is_vscode = [".vscode/mcp.json", "User/mcp.json"].iter().any(|end| path.ends_with(end));
+        let by_key = [OTHER_HOST, Host::Vscode.layout(), Host::Zed.layout()].into_iter().find(has);
+        self.layout = by_key.or(is_vscode.then(|| Host::Vscode.layout())).unwrap_or(OTHER_HOST);
+    }
+}
+
 impl PlaceArgs {
+    /// For commands that add no entry, to which a missing --file is a mistake.
+    pub(super) fn find_existing(&self) -> Result<Vec<Place>, Failure> {
+        match &self.file {
+            Some(path) if matches!(path.try_exists(), Ok(false)) => {
+                Err(Failure::failed(format_args!("there is no file {}", path.display()))
+                    .with_hint("check the path after --file"))
+            }
+            _ => self.find(),
+        }
+    }
+
     pub(super) fn find(&self) -> Result<Vec<Place>, Failure> {
         if let Some(path) = &self.file {
             let layout = match self.hosts[..] {

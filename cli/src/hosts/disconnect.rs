@@ -11,7 +11,7 @@ use crate::failure::{Failure, Outcome};
 use crate::target::OptionalTarget;
 
 const EXAMPLES: &str = "\
-Without a TARGET it removes every entry that starts the bridge. Logins stay as they are.
+Without a TARGET it removes every entry that starts the bridge, adopted ones too. Logins stay.
 
 Examples:
   brokerctl disconnect linear
@@ -37,7 +37,7 @@ enum Unwanted {
 }
 
 pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
-    let places = args.places.find()?;
+    let places = args.places.find_existing()?;
     let unwanted = match args.target.get() {
         Some(target) => resolve(broker, target).await?,
         None => Unwanted::All,

@@ -1,6 +1,7 @@
 //! Edits the settings of MCP hosts, so that they reach remote servers through `brokerctl mcp`.
 
 mod adopt;
+mod backup;
 mod bridge;
 mod catalog;
 mod connect;

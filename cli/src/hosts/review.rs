@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use broker_client::proto::text::{printable, shell_word};
 use serde_json::{Value, json};
 
-use super::bridge::{command_line, text};
+use super::bridge::{VARIABLES, command_line, url_of};
 use super::catalog::Place;
 use super::document::{Edit, Entry, Slot};
 use super::settings::Settings;
@@ -163,10 +163,13 @@ pub(super) fn label(slot: &Slot) -> String {
 /// What an entry runs or calls, without the values that may be secrets.
 fn summary(entry: &Entry) -> String {
     let Some(words) = command_line(entry) else {
-        return shown_url(text(entry, "httpUrl").or(text(entry, "url")).unwrap_or_default());
+        return shown_url(url_of(entry).unwrap_or_default());
     };
-    let home = entry.get("env").and_then(|env| env.get("BROKER_HOME")).and_then(Value::as_str);
-    let home = home.map(|home| format!("BROKER_HOME={}", shell_word(home)));
+    let env = entry.get("env").and_then(Value::as_object).into_iter().flatten();
+    let env = env.map(|(name, value)| match value.as_str() {
+        Some(path) if VARIABLES.contains(&name.as_str()) => format!("{name}={}", shell_word(path)),
+        _ => format!("{name}=…"),
+    });
     let previous = [""].into_iter().chain(words.iter().copied());
     let words = previous.zip(&words).map(|(flag, word)| match flag {
         "--header" | "-H" => format!("'{}: …'", word.split(':').next().unwrap_or_default()),
@@ -175,9 +178,9 @@ fn summary(entry: &Entry) -> String {
         _ if word.contains("://") => shown_url(word),
         _ => shell_word(word).into(),
     });
-    home.into_iter().chain(words).collect::<Vec<_>>().join(" ")
+    env.chain(words).collect::<Vec<_>>().join(" ")
 }
 
-fn shown_url(url: &str) -> String {
+pub(super) fn shown_url(url: &str) -> String {
     url.split_once('?').map_or(url.into(), |(base, _)| format!("{base}?…"))
 }

@@ -6,15 +6,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
-use broker_client::Home;
-use broker_client::proto::platform::create_private_folder;
 use serde_json::Value;
 
+use super::backup::Backup;
 use super::catalog::Place;
 use super::document::{self, Edit, Entry, Slot};
 use crate::failure::Failure;
 use crate::input::read_bytes;
-use crate::output::{date, now};
 
 /// Claude Code keeps its history in the same file, which can reach tens of megabytes.
 const MAX_FILE_BYTES: usize = 128 << 20;
@@ -28,10 +26,11 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn read(place: Place) -> Result<Self, Failure> {
+    pub(super) fn read(mut place: Place) -> Result<Self, Failure> {
         let text = read_text(&place.path)?;
         let root = document::parse(place.layout.syntax, text.as_deref().unwrap_or_default())
             .map_err(|error| untouched(&place.path, error))?;
+        place.recognise(&root);
         Ok(Self { place, text, root })
     }
 
@@ -79,11 +78,12 @@ impl Settings {
         }
         let mut file = AtomicWriteFile::open(&real).map_err(unwritable)?;
         file.write_all(new_text.as_bytes()).and_then(|()| file.sync_all()).map_err(unwritable)?;
-        let backup = self.back_up(old_text)?;
+        let backup = Backup::make(&real, old_text)
+            .map_err(|error| untouched(path, format_args!("no backup can be made: {error}")))?;
         // As late as can be, since hosts take no lock that we could share.
         self.ensure_unchanged()?;
         file.commit().map_err(unwritable)?;
-        Ok(Some(backup.keep().map_err(|error| unwritable(error.error))?))
+        Ok(Some(backup.keep().map_err(unwritable)?))
     }
 
     fn ensure_unchanged(&self) -> Result<(), Failure> {
@@ -92,26 +92,6 @@ impl Settings {
         }
         Err(untouched(&self.place.path, "it changed meanwhile")
             .with_hint("close the program that writes it, and run this again"))
-    }
-
-    /// Settings hold secrets, and one beside the file could be committed, so backups go to the
-    /// broker's private folder.
-    fn back_up(&self, text: &str) -> Result<tempfile::TempPath, Failure> {
-        let folder = Home::locate().map_err(Failure::failed)?.path().join("backups");
-        let host = self.place.layout.title.to_lowercase().replace(' ', "-");
-        let write = || -> io::Result<_> {
-            create_private_folder(&folder)?;
-            let mut backup = tempfile::Builder::new()
-                .prefix(&format!("{host}-{}-", date(now()).replace([':', '-'], "")))
-                .tempfile_in(&folder)?;
-            backup.write_all(text.as_bytes())?;
-            backup.as_file().sync_all()?;
-            Ok(backup.into_temp_path())
-        };
-        write().map_err(|error| {
-            let cause = format!("no backup can be made in {}: {error}", folder.display());
-            untouched(&self.place.path, cause)
-        })
     }
 }
 

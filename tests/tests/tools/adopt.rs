@@ -1,7 +1,7 @@
 use broker_tests::{Mock, Sandbox, Strict, free_port};
 use serde_json::{Value, json};
 
-use crate::{logged_in, read, read_json};
+use crate::{logged_in, read, read_json, start_entry};
 
 const CURSOR: &str = ".cursor/mcp.json";
 
@@ -39,10 +39,12 @@ async fn every_host_s_entry_for_a_server_comes_to_share_one_login() {
     assert_eq!(cursor["a"]["env"]["TEAM"], "blue");
     assert_eq!(cursor["local"]["command"], "npx");
     let claude = &read_json(&sandbox, ".claude.json")["projects"]["/src/app"]["mcpServers"]["b"];
-    assert_eq!(claude["args"], json!(["mcp", url, "--header", "X-Team: red"]));
+    assert_eq!(claude["args"], json!(["mcp", url, "--header", "X-Team: ${MCP_HEADER_X_TEAM}"]));
+    assert_eq!(claude["env"]["MCP_HEADER_X_TEAM"], "red");
     assert_eq!((&claude["type"], claude.get("url")), (&"stdio".into(), None));
     let codex = read(&sandbox, ".codex/config.toml");
-    assert!(codex.contains("tool_timeout_sec = 90\n# mine\ncommand = "), "{codex}");
+    assert!(codex.contains("# mine\ncommand = "), "{codex}");
+    assert!(codex.ends_with("}\ntool_timeout_sec = 90\n"), "{codex}");
     assert_eq!(server.counts().logins, 1);
     assert!(server.accepts(&sandbox.token(&url).await));
 
@@ -70,7 +72,8 @@ async fn a_trailing_slash_reaches_the_entry_and_the_login() {
 async fn no_browser_opens_unless_the_person_asks() {
     let (server, sandbox) = (Strict::start(), Sandbox::new());
     let text = write_servers(&sandbox, json!({"a": {"url": server.resource()}}));
-    sandbox.run(&["adopt", "--dry-run", "--login"]).await.success().prints("+ a: ");
+    let needed = format!("login will be needed, unless the server is open: {}", server.resource());
+    sandbox.run(&["adopt", "--dry-run", "--login"]).await.success().prints("+ a: ").says(&needed);
     assert_eq!((read(&sandbox, CURSOR), server.counts().requests), (text, 0));
 
     let hint = format!("brokerctl login {}", server.resource());
@@ -146,8 +149,14 @@ async fn what_cannot_be_carried_over_whole_is_left_alone_with_the_reason() {
         (mcp_remote(url, &["--static-oauth-client-info", r#"{"client_id":"a"}"#]), "callback"),
         (mcp_remote("http://intranet.invalid/mcp", &["--allow-http"]), "plain http"),
         (trusting, "NODE_EXTRA_CA_CERTS"),
-        (json!({"url": url, "headers": {"X-API-Key": "hunter2"}}), "of its own"),
-        (json!({"url": format!("{url}?token=hunter2")}), "of its own"),
+        (mcp_remote(url, &["--header", "X-Team:${input:team}"]), "variable"),
+        (mcp_remote(url, &["--header", "X-Team:a-${UNSET}"]), "variable"),
+        (json!({"command": format!("npx -y mcp-remote {url}?hunter2")}), "unknown way"),
+        (json!({"command": {"path": "npx", "args": ["mcp-remote", url]}}), "unknown way"),
+        (json!({"command": "mcp-remote", "args": ["--enable-proxy", url]}), "`--enable-proxy`"),
+        (json!({"url": url, "headers": {"Authorization": "hunter2"}}), "of its own"),
+        (json!({"url": format!("{url}?sig=hunter2")}), "has a query"),
+        (json!({"url": url, "env": {"A": "hunter2"}}), "`env`"),
         (json!({"url": url, "headers": {"X-Team": "${input:team}"}}), "variable"),
         (json!({"url": url, "headers": {"Mcp-Session-Id": "1"}}), "`Mcp-Session-Id`"),
         (json!({"url": "${env:URL}"}), "variable"),
@@ -178,5 +187,45 @@ async fn mcp_remote_is_known_however_it_is_started() {
         write_servers(&sandbox, json!({"a": {"command": words[0], "args": args}}));
         let output = sandbox.run(&["adopt", "--dry-run"]).await.success();
         assert_eq!(output.stdout.contains("+ a: "), adopted, "{words:?}");
+    }
+}
+
+#[tokio::test]
+async fn header_values_reach_the_server_and_no_argument_list() {
+    let (sandbox, mock) = (Sandbox::new(), Mock::start());
+    mock.json("/mcp", json!({"jsonrpc": "2.0", "id": 1, "result": {"tools": []}}));
+    let url = mock.url("/mcp");
+    for entry in [
+        json!({"url": url, "headers": {"X-Pat": "hunter2", "X_Pat": "hunter3"}}),
+        mcp_remote(&url, &["--header", "X-Pat: hunter2", "--header", "X_Pat:hunter3"]),
+    ] {
+        write_servers(&sandbox, json!({"a": entry}));
+        let output = sandbox.run(&["adopt", "--yes"]).await.success().prints("MCP_HEADER_X_PAT=…");
+        let entry = &servers(&sandbox)["a"];
+        assert!(!format!("{}{}{}", output.stdout, output.stderr, entry["args"]).contains("hunter"));
+
+        let before = mock.requests("POST /mcp").len();
+        let mut bridge = start_entry(&sandbox, entry);
+        bridge.send(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#).await;
+        bridge.line().await;
+        let sent = &mock.requests("POST /mcp")[before];
+        assert_eq!([sent.header("x-pat"), sent.header("x_pat")], ["hunter2", "hunter3"].map(Some));
+    }
+}
+
+#[tokio::test]
+async fn other_spellings_of_an_entry_are_adopted() {
+    let (sandbox, mock) = (Sandbox::new(), Mock::start());
+    let url = mock.url("/mcp");
+    let flags_first = ["--debug", "--resource", "https://api.example.com", &url, "3334"];
+    for entry in [
+        json!({"serverUrl": url}),
+        json!({"url": url, "env": {}, "args": [], "source": "custom"}),
+        json!({"command": "mcp-remote", "args": flags_first}),
+    ] {
+        write_servers(&sandbox, json!({"a": entry}));
+        let change = sandbox.run(&["adopt", "--dry-run", "--json"]).await.success().json();
+        let ends_in_url = change["new"].as_str().unwrap().ends_with(&format!(" mcp {url}"));
+        assert!(ends_in_url && change["old"].as_str().unwrap().contains(&url), "{change}");
     }
 }

@@ -1,9 +1,9 @@
 use std::fs;
 
-use broker_tests::{Mock, Output, Running, Sandbox, binaries};
-use serde_json::{Value, json};
+use broker_tests::{Mock, Output, Sandbox, binaries};
+use serde_json::json;
 
-use crate::{log_in_at, logged_in, read, read_json};
+use crate::{log_in_at, logged_in, read, read_json, start_entry};
 
 const CURSOR: &str = ".cursor/mcp.json";
 const URL: &str = "https://mcp.example.com/mcp";
@@ -66,12 +66,7 @@ async fn the_entry_works_in_a_bare_environment() {
     sandbox.run(&["connect", "--yes", "--host", "cursor"]).await.success();
     let entry = &read_json(&sandbox, CURSOR)["mcpServers"]["work"];
 
-    let word = |value: &Value| value.as_str().unwrap().to_owned();
-    let mut command = sandbox.command(word(&entry["command"]));
-    command.env_remove("BROKER_HOME").env_remove("PATH");
-    command.args(entry["args"].as_array().unwrap().iter().map(word));
-    command.envs(entry["env"].as_object().unwrap().iter().map(|(name, it)| (name, word(it))));
-    let mut bridge = Running::spawn(&mut command);
+    let mut bridge = start_entry(&sandbox, entry);
     let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
     for (method, params, expected) in
         [("initialize", hello, "serverInfo"), ("tools/list", json!({}), "\"echo\"")]
@@ -200,5 +195,26 @@ async fn the_command_is_a_path_that_outlasts_an_upgrade() {
         let command = &read_json(&sandbox, CURSOR)["mcpServers"]["example"]["command"];
         assert_eq!(*command, json!(link.join("brokerctl")));
         fs::remove_file(sandbox.home().join(CURSOR)).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_named_file_is_edited_in_the_form_that_it_has() {
+    let sandbox = Sandbox::new();
+    for (file, text, key) in [
+        ("code.json", r#"{"servers": {}}"#, "servers"),
+        (".vscode/mcp.json", "{}", "servers"),
+        ("zed.json", r#"{"context_servers": {}}"#, "context_servers"),
+        ("other.json", "{}", "mcpServers"),
+    ] {
+        sandbox.write(file, text);
+        sandbox.run(&["connect", URL, "--file", file, "--yes"]).await.success();
+        let root = read_json(&sandbox, file);
+        assert_eq!(root, json!({key: {"example": root[key]["example"]}}));
+        sandbox.run(&["disconnect", "--file", file, "--yes"]).await.success();
+        assert_eq!(read_json(&sandbox, file), json!({key: {}}));
+    }
+    for command in ["disconnect", "adopt"] {
+        sandbox.run(&[command, "--file", "typo.json"]).await.exits(1).says("no file typo.json");
     }
 }

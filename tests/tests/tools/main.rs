@@ -22,7 +22,7 @@ mod shells;
 use std::path::Path;
 use std::{env, fs};
 
-use broker_tests::{Mock, Sandbox, Strict, binaries};
+use broker_tests::{Mock, Running, Sandbox, Strict, binaries};
 use serde_json::Value;
 
 /// A user who is logged in to the strict server as `work`, with `brokerctl` on `PATH`.
@@ -44,6 +44,16 @@ fn installed() -> Sandbox {
 async fn log_in_at(sandbox: &Sandbox, issuer: &Mock, url: &str, name: &str, more: &[&str]) {
     let issuer = issuer.url("");
     sandbox.login(&[&[url, "--name", name, "--issuer", &issuer], more].concat()).await.success();
+}
+
+/// Starts a stdio entry as a host would, in a bare environment.
+fn start_entry(sandbox: &Sandbox, entry: &Value) -> Running {
+    let word = |value: &Value| value.as_str().unwrap().to_owned();
+    let mut command = sandbox.command(word(&entry["command"]));
+    command.env_remove("BROKER_HOME").env_remove("PATH");
+    command.args(entry["args"].as_array().unwrap().iter().map(word));
+    command.envs(entry["env"].as_object().unwrap().iter().map(|(name, it)| (name, word(it))));
+    Running::spawn(&mut command)
 }
 
 fn read(sandbox: &Sandbox, path: impl AsRef<Path>) -> String {

@@ -42,6 +42,20 @@ async fn a_backup_is_kept_and_disconnect_gives_back_the_same_bytes() {
 }
 
 #[tokio::test]
+async fn the_five_newest_backups_of_each_file_stay() {
+    let sandbox = Sandbox::new();
+    let text = |version| format!("{{\"version\": {version}}}");
+    for version in 0..8 {
+        let file = if version == 0 { "rare/mcp.json" } else { "busy/mcp.json" };
+        sandbox.write(file, text(version));
+        sandbox.run(&connect(&["--file", file, "--yes"])).await.success();
+    }
+    let mut kept: Vec<_> = backups(&sandbox).iter().map(|file| read(&sandbox, file)).collect();
+    kept.sort();
+    assert_eq!(kept, [0, 3, 4, 5, 6, 7].map(text));
+}
+
+#[tokio::test]
 async fn nothing_is_written_without_a_yes() {
     let sandbox = with_settings();
     sandbox.run(&CONNECT).await.exits(2).prints("+ example").says("--yes");

@@ -10,7 +10,7 @@ use crate::commands::login::{INTERRUPTED, log_in};
 use crate::failure::Failure;
 use crate::hosts::bridge::Server;
 use crate::hosts::probe::answers_mcp;
-use crate::hosts::review::Review;
+use crate::hosts::review::{Review, shown_url};
 use crate::output::note;
 
 const MAX_LABEL_CHARS: usize = 32;
@@ -65,6 +65,16 @@ impl Logins {
         });
         let mut open = join_all(asked).await.into_iter();
         self.needed.retain(|_| open.next() != Some(true));
+    }
+
+    /// Lists the logins for a dry run, which asks no server whether it is open.
+    pub(super) fn foretell(&self) {
+        for (server, _) in &self.needed {
+            let (url, account) = (shown_url(&server.url), &server.account);
+            note(printable(&format!(
+                "A login will be needed, unless the server is open: {url} (account {account})"
+            )));
+        }
     }
 
     /// Lists the logins, and returns whether there are any.

@@ -5,7 +5,7 @@ use std::path::Path;
 use broker_client::proto::{Flow, LoginOptions};
 use serde_json::Value;
 
-use super::remote::{Obstacle, Remote, callback, header, literal, scopes};
+use super::remote::{Obstacle, Remote, callback, literal, scopes};
 use crate::hosts::bridge::{command_line, program_name};
 use crate::hosts::document::Entry;
 use crate::input::read_secret;
@@ -19,8 +19,11 @@ const NEEDLESS_WITH_VALUE: [&str; 3] = ["--transport", "--protocol", "--auth-tim
 /// Variables that change whom mcp-remote trusts, its route, or whose login it uses.
 const TELLING_VARIABLES: [&str; 3] =
     ["NODE_EXTRA_CA_CERTS", "NODE_TLS_REJECT_UNAUTHORIZED", "MCP_REMOTE_CONFIG_DIR"];
+/// A URL after one of these is not the server's.
+const TAKING_A_URL: [&str; 4] =
+    ["--resource", "--authorization-server", "--token-endpoint", "--client-metadata-url"];
 
-/// The URL, and the arguments after it.
+/// The URL, and the other arguments.
 pub(super) fn arguments(entry: &Entry) -> Option<(&str, Vec<&str>)> {
     let is_launcher = |word: &&str| {
         LAUNCHERS.contains(&word.to_lowercase().as_str())
@@ -28,8 +31,31 @@ pub(super) fn arguments(entry: &Entry) -> Option<(&str, Vec<&str>)> {
     };
     let mut words = command_line(entry)?.into_iter().skip_while(is_launcher);
     // A scoped package is someone's fork, and may take other flags.
-    let package = program_name(words.next().filter(|word| !word.starts_with('@'))?);
-    (package.split('@').next() == Some("mcp-remote")).then_some((words.next()?, words.collect()))
+    words.next().filter(|word| !word.starts_with('@') && is_package(word))?;
+    let mut args: Vec<&str> = words.collect();
+    let is_url = |pair: &[&str]| {
+        let scheme = pair[1].split_once("://").map(|(scheme, _)| scheme.trim().to_lowercase());
+        matches!(scheme.as_deref(), Some("http" | "https")) && !TAKING_A_URL.contains(&pair[0])
+    };
+    let at = if args.first()?.starts_with('-') { args.windows(2).position(is_url)? + 1 } else { 0 };
+    Some((args.remove(at), args))
+}
+
+/// Whether the package is named anywhere in the command, such as in one string for a shell.
+pub(super) fn is_mentioned(entry: &Entry) -> bool {
+    fn mentions(value: &Value) -> bool {
+        match value {
+            Value::String(text) => text.split_whitespace().any(is_package),
+            Value::Array(items) => items.iter().any(mentions),
+            Value::Object(nested) => nested.values().any(mentions),
+            _ => false,
+        }
+    }
+    ["command", "args"].into_iter().filter_map(|key| entry.get(key)).any(mentions)
+}
+
+fn is_package(word: &str) -> bool {
+    !word.contains("://") && program_name(word).split('@').next() == Some("mcp-remote")
 }
 
 pub(super) fn read(entry: &Entry, url: &str, args: &[&str]) -> Result<Remote, Obstacle> {
@@ -38,8 +64,7 @@ pub(super) fn read(entry: &Entry, url: &str, args: &[&str]) -> Result<Remote, Ob
     if let Some(name) = TELLING_VARIABLES.into_iter().find(|name| env.get(name).is_some()) {
         return Err(Obstacle::NoEquivalent(name.into()));
     }
-    let mut args = args.iter().copied().peekable();
-    let port = args.next_if(|word| word.parse::<u16>().is_ok()).and_then(|port| port.parse().ok());
+    let (mut args, mut port, mut headers) = (args.iter().copied(), None, Vec::new());
     let (mut host, mut path) = ("localhost".to_owned(), "/oauth/callback".to_owned());
     let options = &mut remote.options;
     while let Some(flag) = args.next() {
@@ -48,10 +73,10 @@ pub(super) fn read(entry: &Entry, url: &str, args: &[&str]) -> Result<Remote, Ob
         match flag {
             _ if NEEDLESS.contains(&flag) => {}
             _ if NEEDLESS_WITH_VALUE.contains(&flag) => drop(raw()?),
-            // `${NAME}` stays: the bridge fills it in from the entry's `env`, as mcp-remote did.
+            _ if let (None, Ok(number)) = (port, flag.parse()) => port = Some(number),
             "--header" => {
                 let pair = raw()?.split_once(':').ok_or_else(|| Obstacle::BadValue(flag.into()))?;
-                remote.headers.push(header(pair.0, pair.1)?);
+                headers.push(pair);
             }
             "--host" => host = value()?,
             "--callback-path" => path = value()?,
@@ -85,6 +110,7 @@ pub(super) fn read(entry: &Entry, url: &str, args: &[&str]) -> Result<Remote, Ob
             return Err(Obstacle::UnknownCallback);
         }
     }
+    headers.into_iter().try_for_each(|(name, value)| remote.add_header(name, value))?;
     Ok(remote)
 }
 

@@ -49,7 +49,7 @@ struct Waiting {
 }
 
 pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
-    let places = args.places.find()?;
+    let places = args.places.find_existing()?;
     let bridge = Bridge::locate()?;
     let mut logins = Logins::new(broker).await?;
     let mut review = Review::new(args.review);
@@ -63,6 +63,9 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
             review.show(&place, &all)?;
             later.push((place, waiting));
         }
+    }
+    if args.review.dry_run {
+        logins.foretell();
     }
     if !review.is_approved("There is nothing to adopt.")? {
         return Ok(review.exit());
@@ -88,9 +91,10 @@ pub(super) fn remote_resource(entry: &Entry) -> Option<Resource> {
 }
 
 fn read(entry: &Entry) -> Option<Result<Remote, Obstacle>> {
-    match native::url(entry) {
-        Some(url) => Some(native::read(entry, url)),
-        None => mcp_remote::arguments(entry).map(|(url, args)| mcp_remote::read(entry, url, &args)),
+    match (native::url(entry), mcp_remote::arguments(entry)) {
+        (Some(url), _) => Some(native::read(entry, url)),
+        (_, Some((url, args))) => Some(mcp_remote::read(entry, url, &args)),
+        _ => mcp_remote::is_mentioned(entry).then_some(Err(Obstacle::UnknownLaunch)),
     }
 }
 

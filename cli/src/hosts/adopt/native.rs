@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::remote::{Obstacle, Remote, callback, header, literal, scopes};
-use crate::hosts::bridge::text;
+use super::remote::{Obstacle, Remote, callback, literal, scopes};
+use crate::hosts::bridge::{URL_KEYS, url_of};
 use crate::hosts::document::Entry;
 
 /// Settings that hosts apply to stdio servers too.
-const FOR_ANY_TRANSPORT: [&str; 20] = [
+const FOR_ANY_TRANSPORT: [&str; 21] = [
     "alwaysAllow",
     "alwaysLoad",
     "autoApprove",
@@ -22,6 +22,7 @@ const FOR_ANY_TRANSPORT: [&str; 20] = [
     "gallery",
     "includeTools",
     "required",
+    "source",
     "startup_timeout_sec",
     "timeout",
     "tool_timeout_sec",
@@ -30,30 +31,30 @@ const FOR_ANY_TRANSPORT: [&str; 20] = [
     "version",
 ];
 const TRANSPORTS: [&str; 4] = ["http", "sse", "streamable-http", "streamableHttp"];
-/// A header or query with one of these in its name is a credential. The bridge's arguments, where
-/// it would go, are in the process list.
-const CREDENTIAL_WORDS: [&str; 6] = ["auth", "cookie", "key", "password", "secret", "token"];
 
 pub(super) fn url(entry: &Entry) -> Option<&str> {
-    text(entry, "httpUrl").or(text(entry, "url")).filter(|_| !entry.contains_key("command"))
+    url_of(entry).filter(|_| !entry.contains_key("command"))
 }
 
 pub(super) fn read(entry: &Entry, url: &str) -> Result<Remote, Obstacle> {
     let (kept, moved): (Entry, Entry) =
         entry.clone().into_iter().partition(|(key, _)| FOR_ANY_TRANSPORT.contains(&key.as_str()));
     let mut remote = Remote::new(url, kept)?;
-    let query = url.split_once('?').map_or("", |(_, query)| query);
-    url::form_urlencoded::parse(query.as_bytes()).try_for_each(|(name, _)| public(&name))?;
+    // No name tells whether a parameter is secret.
+    if remote.server.url.split_once('?').is_some_and(|(_, query)| !query.is_empty()) {
+        return Err(Obstacle::Query);
+    }
     for (key, value) in &moved {
         match (key.as_str(), value) {
-            ("url" | "httpUrl", _) => {}
+            (key, _) if URL_KEYS.contains(&key) => {}
+            ("env", Value::Object(env)) if env.is_empty() => {}
+            ("args", Value::Array(args)) if args.is_empty() => {}
             ("type", Value::String(transport)) if TRANSPORTS.contains(&transport.as_str()) => {
                 remote.rest.insert(key.clone(), value.clone());
             }
             ("headers" | "http_headers", Value::Object(headers)) => {
                 for (name, value) in headers {
-                    public(name)?;
-                    remote.headers.push(header(name, &string(name, value)?)?);
+                    remote.add_header(name, &string(name, value)?)?;
                 }
             }
             ("bearer_token_env_var" | "bearer_token", _) => {
@@ -100,12 +101,4 @@ fn oauth(remote: &mut Remote, key: &str, value: &Value) -> Result<(), Obstacle> 
 
 fn string(key: &str, value: &Value) -> Result<String, Obstacle> {
     literal(key, value.as_str().ok_or_else(|| Obstacle::BadValue(key.into()))?)
-}
-
-fn public(name: &str) -> Result<(), Obstacle> {
-    let lower = name.to_lowercase();
-    match CREDENTIAL_WORDS.iter().any(|word| lower.contains(word)) {
-        true => Err(Obstacle::OwnCredential(name.into())),
-        false => Ok(()),
-    }
 }

@@ -4,7 +4,7 @@ use broker_bridge::is_reserved_header;
 use broker_client::proto::{DEFAULT_ACCOUNT, LoginOptions};
 use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 
-use crate::hosts::bridge::Server;
+use crate::hosts::bridge::{Server, set_variable, variable};
 use crate::hosts::document::Entry;
 
 /// An entry that can be carried over whole.
@@ -12,7 +12,7 @@ use crate::hosts::document::Entry;
 pub(super) struct Remote {
     /// With the default account.
     pub(super) server: Server,
-    /// Each as `Name: value`.
+    /// Each as `Name: value`, where the value names variables of the `env` in `rest`.
     pub(super) headers: Vec<String>,
     pub(super) options: LoginOptions,
     /// The host's own settings, which stay.
@@ -32,6 +32,16 @@ pub(super) enum Obstacle {
     Variable(String),
     #[error("its URL cannot be used: {0}")]
     Url(#[from] broker_client::proto::InvalidResource),
+    #[error(
+        "its URL has a query, which may hold a secret and would be in the process list; \
+         if it holds none, remove the entry and run `brokerctl connect URL`"
+    )]
+    Query,
+    #[error(
+        "it starts mcp-remote in an unknown way; write it as \
+         `\"command\": \"npx\", \"args\": [\"mcp-remote\", URL]`"
+    )]
+    UnknownLaunch,
     #[error("its client is registered with a callback that the entry does not name")]
     UnknownCallback,
     #[error("it is switched off")]
@@ -49,6 +59,27 @@ impl Remote {
         Ok(Self { server, headers: Vec::new(), options: LoginOptions::default(), rest })
     }
 
+    /// Any value may be a secret, so it goes into `env`: arguments are in the process list.
+    pub(super) fn add_header(&mut self, name: &str, value: &str) -> Result<(), Obstacle> {
+        let (name, value) = (name.trim(), value.trim());
+        check_header(name, value)?;
+        let is_set = |name: &str| variable(&self.rest, name).is_some();
+        let is_ours = |after: &str| after.split_once('}').is_some_and(|(name, _)| is_set(name));
+        // The bridge fills these in from the entry's `env`, as mcp-remote did.
+        if value.contains("${") && value.split("${").skip(1).all(is_ours) {
+            self.headers.push(format!("{name}: {value}"));
+            return Ok(());
+        }
+        let word = name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let mut holder = format!("MCP_HEADER_{word}");
+        while is_set(&holder) {
+            holder.push('_');
+        }
+        set_variable(&mut self.rest, &holder, literal(name, value)?.into());
+        self.headers.push(format!("{name}: ${{{holder}}}"));
+        Ok(())
+    }
+
     /// Whether part of the entry will live on only in its login.
     pub(super) fn has_options(&self) -> bool {
         self.options != LoginOptions::default()
@@ -63,13 +94,11 @@ pub(super) fn literal(key: &str, value: &str) -> Result<String, Obstacle> {
     Ok(value.trim().to_owned())
 }
 
-/// A header as the bridge takes it.
-pub(super) fn header(name: &str, value: &str) -> Result<String, Obstacle> {
-    let (name, value) = (name.trim(), value.trim());
+fn check_header(name: &str, value: &str) -> Result<(), Obstacle> {
     match (HeaderName::try_from(name), HeaderValue::try_from(value)) {
         (Ok(known), _) if known == AUTHORIZATION => Err(Obstacle::OwnCredential(name.into())),
         (Ok(known), _) if is_reserved_header(&known) => Err(Obstacle::NoEquivalent(name.into())),
-        (Ok(_), Ok(_)) => Ok(format!("{name}: {value}")),
+        (Ok(_), Ok(_)) => Ok(()),
         _ => Err(Obstacle::BadValue("header".into())),
     }
 }
