@@ -82,7 +82,9 @@ impl PlaceArgs {
     pub(super) fn find(&self) -> Result<Vec<Place>, Failure> {
         if let Some(path) = &self.file {
             let layout = match self.hosts[..] {
-                [] if path.extension().is_some_and(|end| end == "toml") => Host::Codex.layout(),
+                [] if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) => {
+                    Host::Codex.layout()
+                }
                 [] => OTHER_HOST,
                 [host] => host.layout(),
                 _ => return Err(Failure::usage("--file takes one --host at most")),

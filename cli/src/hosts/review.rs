@@ -173,7 +173,7 @@ fn summary(entry: &Entry) -> String {
     let previous = [""].into_iter().chain(words.iter().copied());
     let words = previous.zip(&words).map(|(flag, word)| match flag {
         "--header" | "-H" => format!("'{}: …'", word.split(':').next().unwrap_or_default()),
-        "--static-oauth-client-info" => "…".into(),
+        "--static-oauth-client-info" | "--authorize-param" => "…".into(),
         _ if word.starts_with("--header=") => "--header=…".into(),
         _ if word.contains("://") => shown_url(word),
         _ => shell_word(word).into(),

@@ -103,6 +103,8 @@ async fn an_entry_with_login_options_moves_only_once_its_login_holds_them() {
         &port,
         "--static-oauth-client-info",
         r#"{"client_id": "app", "client_secret": "hunter2"}"#,
+        "--authorize-param",
+        "hint=hunter2",
         "--static-oauth-client-metadata",
         r#"{"scope": "mcp:read"}"#,
     ];

@@ -214,6 +214,8 @@ async fn a_named_file_is_edited_in_the_form_that_it_has() {
         sandbox.run(&["disconnect", "--file", file, "--yes"]).await.success();
         assert_eq!(read_json(&sandbox, file), json!({key: {}}));
     }
+    sandbox.run(&["connect", URL, "--file", "new.TOML", "--yes"]).await.success();
+    assert!(read(&sandbox, "new.TOML").starts_with("[mcp_servers.example]"));
     for command in ["disconnect", "adopt"] {
         sandbox.run(&[command, "--file", "typo.json"]).await.exits(1).says("no file typo.json");
     }
