@@ -43,7 +43,7 @@ mod tests {
         assert_eq!(value("Label").text(), Some("oauth-broker.brokerd"));
         assert_eq!(value("SuccessfulExit").parent(), Some(value("KeepAlive")));
         assert!(value("SuccessfulExit").has_tag_name("false"));
-        assert!(value("ExitTimeOut").text().unwrap().parse::<u32>().unwrap() > 130);
+        assert!(value("ExitTimeOut").text().unwrap().parse::<u32>().unwrap() > 250);
     }
 
     #[test]
