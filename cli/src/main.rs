@@ -35,6 +35,7 @@ pub(crate) struct Cli {
 }
 
 fn main() -> ExitCode {
+    broker_client::proto::platform::confine_user_lookup();
     helpers::answer_shell()
         .unwrap_or_else(|| run(Cli::parse().command))
         .unwrap_or_else(Failure::report)

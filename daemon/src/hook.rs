@@ -7,6 +7,7 @@ use broker_proto::GrantStatus;
 use tokio::process::Command;
 
 use crate::config::ConfigFile;
+use crate::platform::{self, Hook};
 
 /// Long enough for a notification that waits for a click, and a login after it.
 const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
@@ -19,12 +20,15 @@ pub(crate) fn run(config: &ConfigFile, grant: &GrantStatus) {
         return;
     };
     let wanted = || format!("programs want the scopes {}", grant.wanted_scopes.join(" "));
-    let child = Command::new(program)
-        .args(arguments)
-        .env("BROKER_NAME", &grant.name)
-        .env("BROKER_RESOURCE", &grant.resource)
-        .env("BROKER_ACCOUNT", &grant.account)
-        .env("BROKER_REASON", grant.reason.clone().unwrap_or_else(wanted))
+    let reason = grant.reason.clone().unwrap_or_else(wanted);
+    let variables = &[
+        ("BROKER_NAME", &*grant.name),
+        ("BROKER_RESOURCE", &*grant.resource),
+        ("BROKER_ACCOUNT", &*grant.account),
+        ("BROKER_REASON", &*reason),
+    ];
+    let hook = Hook { program, arguments, variables, time_limit: TIME_LIMIT };
+    let child = Command::from(platform::hook_command(&hook))
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::null())
