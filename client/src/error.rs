@@ -78,6 +78,14 @@ impl Error {
             || matches!(self, Self::Interrupted | Self::TimedOut | Self::Protocol(_))
     }
 
+    /// For trouble with the daemon once a server may have acted, which must not invite a resend.
+    pub(crate) fn after_sending(self) -> Self {
+        let message = format!("the request's outcome is unknown: {self}");
+        ApiError::new(ErrorCode::OutcomeUnknown, message)
+            .with_hint(ApiError::CHECK_BEFORE_RESENDING)
+            .into()
+    }
+
     pub(crate) fn bad_request(message: impl std::fmt::Display) -> Self {
         ApiError::new(ErrorCode::BadRequest, message).into()
     }

@@ -78,12 +78,16 @@ impl Lease {
     /// Fails after a logout, a new login or the deadline, and once the bearer is replaced or has
     /// expired. It changes nothing, so call it before each request. An error means: do not send.
     pub async fn validate_before_send(&self) -> Result<(), Error> {
-        self.check(false).await
+        self.check(false).await.map_err(not_sent)
     }
 
     /// Fails after a logout, a new login or the deadline. A rotation alone does not fail it.
+    /// An error means: do not use the answer, and do not send again.
     pub async fn validate_after_answer(&self) -> Result<(), Error> {
-        self.check(true).await
+        let is_verdict = |error: &Error| error.code() == Some(ErrorCode::LeaseEnded);
+        self.check(true)
+            .await
+            .map_err(|error| if is_verdict(&error) { error } else { error.after_sending() })
     }
 
     /// When the operation's time is up.
@@ -103,7 +107,6 @@ impl Lease {
         timeout_at(self.deadline, self.client.command(request))
             .await
             .map_err(|_| past_deadline())?
-            .map_err(not_sent)
     }
 }
 

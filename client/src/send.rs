@@ -79,7 +79,11 @@ impl Client {
         }
         request.headers_mut().insert(HOST, HeaderValue::from_static("localhost"));
         let effort = Effort { start_daemon: !via.never_start, repeatable: false };
-        Ok(self.transport.exchange(&request, effort).await?.map(Body))
+        match self.transport.exchange(&request, effort).await {
+            Ok(response) => Ok(response.map(Body)),
+            Err(error @ (Error::Interrupted | Error::Protocol(_))) => Err(error.after_sending()),
+            Err(error) => Err(error),
+        }
     }
 }
 

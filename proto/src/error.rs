@@ -22,6 +22,10 @@ pub struct ApiError {
 }
 
 impl ApiError {
+    /// The hint that goes with [`ErrorCode::OutcomeUnknown`].
+    pub const CHECK_BEFORE_RESENDING: &str =
+        "check whether the server acted on it before you send it again";
+
     pub fn new(code: ErrorCode, message: impl fmt::Display) -> Self {
         Self { code, message: crate::text::printable(&message.to_string()), hint: None }
     }

@@ -41,6 +41,11 @@ pub(crate) struct Args {
     /// Print the status line and headers too
     #[arg(short, long)]
     include: bool,
+    // Accepted because people type them: there is no progress to silence, and errors always show.
+    #[arg(short, long, hide = true)]
+    silent: bool,
+    #[arg(short = 'S', long, hide = true)]
+    show_error: bool,
     /// The grant to use [default: the longest resource that covers the URL]
     #[arg(long)]
     target: Option<String>,

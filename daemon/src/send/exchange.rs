@@ -6,35 +6,31 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use broker_proto::{ApiError, ErrorCode, Target};
-use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use reqwest::{Request, Response};
+use broker_proto::text::shell_word;
+use broker_proto::{ApiError, ErrorCode, Resource, Target};
+use http::StatusCode;
+use http::header::AUTHORIZATION;
+use reqwest::Response;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::Sender;
+use super::outgoing::{Outgoing, authorize};
 use crate::caller::Caller;
 use crate::grant::{Ask, Grant, Served};
-use crate::net::{Connection, NetError, Route, redirect_target, shown};
-use crate::oauth::{Challenge, Party};
+use crate::net::{Connection, NetError, Route, shown};
+use crate::oauth::{Challenge, Party, scope};
 use crate::share::Access;
 
 const TOKEN_WAIT: Duration = Duration::from_secs(30);
-const MAX_REDIRECTS: usize = 5;
 
 pub(super) struct Exchange<'a> {
     pub(super) sender: &'a Sender,
     pub(super) caller: &'a Caller,
     pub(super) access: &'a Access,
-    pub(super) method: Method,
-    pub(super) url: Url,
-    pub(super) headers: HeaderMap,
-    pub(super) body: Bytes,
-    /// The server has carried the request out and pointed to its result, so no later failure means
-    /// "not sent".
-    pub(super) has_acted: bool,
+    /// As the caller gave it.
+    pub(super) url: &'a Url,
+    pub(super) outgoing: Outgoing,
 }
 
 impl Exchange<'_> {
@@ -44,31 +40,9 @@ impl Exchange<'_> {
         grant: &Arc<Grant>,
         until_logout: &CancellationToken,
     ) -> Result<(Response, Served), ApiError> {
-        let (mut ask, mut redirects, mut has_sent_nonce) = (Ask::default(), 0, false);
+        let (mut ask, mut has_sent_nonce) = (Ask::default(), false);
         loop {
-            let client = self
-                .sender
-                .services
-                .net
-                .client(&grant.terms().authority.route, Connection::Pooled, &self.url)
-                .await;
-            let client = client.map_err(|error| self.failed(&error))?;
-            // Nothing is awaited between this check of the grant and the send.
-            let served = grant
-                .token(&ask, self.caller, TOKEN_WAIT)
-                .await
-                .map_err(|error| self.access.screen(error, &grant.terms().name))?;
-            let mut request = self.request();
-            authorize(&mut request, &served)?;
-            let response = until_logout.run_until_cancelled(client.execute(request)).await;
-            let response = response.ok_or_else(|| {
-                ApiError::new(
-                    ErrorCode::OutcomeUnknown,
-                    "a logout came while the request was under way",
-                )
-            })?;
-            let response = response.map_err(|error| self.failed(&error.into()))?;
-
+            let (response, served) = self.attempt(grant, &ask, until_logout).await?;
             let dpop = served.terms.authority.dpop.as_ref();
             let has_nonce =
                 dpop.is_some_and(|key| key.note_nonce(Party::Resource, response.headers()));
@@ -78,19 +52,13 @@ impl Exchange<'_> {
                 400 | 401 if wants_nonce && !has_sent_nonce => has_sent_nonce = true,
                 400 | 401 if wants_nonce => return Ok((response, served)),
                 401 | 403 if challenge.has_error("insufficient_scope") => {
-                    return Err(self.step_up(grant, &challenge.scopes));
-                }
-                401 if ask.rejected.is_none() => {
-                    ask.rejected = Some(served.token.fingerprint.clone())
+                    return Err(self.step_up(grant, &served, challenge.scopes));
                 }
                 401 => {
-                    grant.reject(&served.token.fingerprint, self.caller);
-                    return Err(rejected_again(&served.terms.name, &self.url));
+                    ask.rejected =
+                        Some(self.blame_token(grant, &served, ask.rejected.is_some()).await?)
                 }
-                _ if redirects < MAX_REDIRECTS
-                    && self.follow(&response, |next| served.terms.resource.covers(next)) =>
-                {
-                    redirects += 1
+                _ if self.outgoing.follow(&response, |next| served.terms.resource.covers(next)) => {
                 }
                 _ => return Ok((response, served)),
             }
@@ -98,131 +66,117 @@ impl Exchange<'_> {
     }
 
     pub(super) async fn without_grant(&mut self) -> Result<Response, ApiError> {
-        let (route, origin) = (Route::only_to(&self.url), self.url.origin());
-        let login = Target::from(self.url.as_str());
-        let mut redirects = 0;
+        let route = Route::only_to(self.url);
         loop {
             let response =
-                self.sender.services.net.open(&route, Connection::Pooled, self.request()).await;
-            let response = response.map_err(|error| self.failed(&error))?;
+                self.sender.services.net.open(&route, Connection::Pooled, self.outgoing.request());
+            let response = response.await.map_err(|error| self.failed(&error))?;
             let wants_login = match response.status() {
-                _ if self.headers.contains_key(AUTHORIZATION) => false,
+                _ if self.outgoing.headers.contains_key(AUTHORIZATION) => false,
                 StatusCode::FORBIDDEN => Challenge::read(response.headers()).is_some(),
                 status => status == StatusCode::UNAUTHORIZED,
             };
             if wants_login {
                 let message =
-                    format!("{} needs a login, and there is none that covers it", shown(&self.url));
-                return Err(ApiError::new(ErrorCode::LoginRequired, message)
-                    .with_hint(format_args!("run `brokerctl login {login}`")));
+                    format!("{} needs a login, and there is none that covers it", shown(self.url));
+                let hint = format!("run `brokerctl login {}`", Target::from(self.url.as_str()));
+                return Err(ApiError::new(ErrorCode::LoginRequired, message).with_hint(hint));
             }
-            if redirects == MAX_REDIRECTS || !self.follow(&response, |next| next.origin() == origin)
-            {
+            if !self.outgoing.follow(&response, |next| next.origin() == self.url.origin()) {
                 return Ok(response);
             }
-            redirects += 1;
         }
     }
 
-    fn request(&self) -> Request {
-        let mut request = Request::new(self.method.clone(), self.url.clone());
-        *request.headers_mut() = self.headers.clone();
-        // Some servers insist on `Content-Length: 0` for an empty POST.
-        if [Method::POST, Method::PUT, Method::PATCH].contains(&self.method) && self.body.is_empty()
-        {
-            request
-                .headers_mut()
-                .insert(http::header::CONTENT_LENGTH, HeaderValue::from_static("0"));
+    async fn attempt(
+        &self,
+        grant: &Arc<Grant>,
+        ask: &Ask,
+        until_logout: &CancellationToken,
+    ) -> Result<(Response, Served), ApiError> {
+        let (net, terms) = (&self.sender.services.net, grant.terms());
+        let client =
+            net.client(&terms.authority.route, Connection::Pooled, &self.outgoing.url).await;
+        let client = client.map_err(|error| self.failed(&error))?;
+        // Nothing is awaited between this check of the grant and the send.
+        let served = grant.token(ask, self.caller, TOKEN_WAIT).await;
+        let served = served.map_err(|error| self.access.screen(error, &terms.name))?;
+        let mut request = self.outgoing.request();
+        authorize(&mut request, &served)?;
+        match until_logout.run_until_cancelled(client.execute(request)).await {
+            Some(response) => Ok((response.map_err(|error| self.failed(&error.into()))?, served)),
+            None => Err(ApiError::new(
+                ErrorCode::OutcomeUnknown,
+                "a logout came while the request was under way",
+            )),
         }
-        *request.body_mut() = (!self.body.is_empty()).then(|| self.body.clone().into());
-        request
     }
 
-    /// Returns whether the answer is a redirect that is safe to follow, and if so points there.
-    fn follow(&mut self, response: &Response, is_allowed: impl Fn(&Url) -> bool) -> bool {
-        let Some(mut next) =
-            redirect_target(&self.url, response.status(), response.headers()).filter(is_allowed)
-        else {
-            return false;
-        };
-        match response.status().as_u16() {
-            _ if self.method == Method::GET || self.method == Method::HEAD => {}
-            307 | 308 => {}
-            303 => {
-                (self.method, self.body, self.has_acted) = (Method::GET, Bytes::new(), true);
-                self.headers.remove(CONTENT_TYPE);
-            }
-            // 301 and 302 do not say whether the server acted.
-            _ => return false,
+    /// After a 401: the fingerprint to report before the one retry, or the error that ends the request.
+    ///
+    /// Some paths answer 401 to any token. Believing them would end a login that cannot be renewed,
+    /// or use up the cap on refreshes, so where that is at stake the resource's own URL is asked.
+    async fn blame_token(
+        &self,
+        grant: &Arc<Grant>,
+        served: &Served,
+        is_retry: bool,
+    ) -> Result<String, ApiError> {
+        let (name, trials) = (&served.terms.name, &self.sender.trials);
+        let was_resource =
+            self.access.is_owner() && Resource::from(self.url) == served.terms.resource;
+        let is_doubtful = is_retry || !served.is_renewable || trials.has_misled(&grant.id);
+        let is_at_fault = was_resource || !is_doubtful || self.sender.is_refused(served).await;
+        match (is_at_fault, is_retry) {
+            (true, false) => return Ok(served.token.fingerprint.clone()),
+            (true, true) => grant.reject(&served.token.fingerprint, self.caller),
+            (false, true) => trials.note_misleading(&grant.id),
+            (false, false) => {}
         }
-        next.set_fragment(None);
-        self.url = next;
-        true
+        let again = if is_retry { ", and then a new one" } else { "" };
+        let message = format!("{} refused the token of {name}{again}", shown(self.url));
+        let hint = format!(
+            "check the URL; run `brokerctl doctor {name}`, or log in again with `brokerctl login {name}`"
+        );
+        Err(ApiError::new(ErrorCode::TokenRejected, message).with_hint(hint))
     }
 
-    fn step_up(&self, grant: &Grant, scopes: &[String]) -> ApiError {
-        if self.access.is_owner() {
-            grant.want(scopes);
-        }
-        let name = &grant.terms().name;
-        grant.check_scopes(scopes).err().unwrap_or_else(|| {
-            let (code, cause) = match scopes {
-                [] => (ErrorCode::LoginRequired, "the resource wants more scopes, and does not say which"),
-                _ => (ErrorCode::ScopeDenied, "the resource finds the scopes insufficient, although the login has all that it names"),
+    fn step_up(&self, grant: &Grant, served: &Served, mut scopes: Vec<String>) -> ApiError {
+        scopes.retain(|scope| !scope.contains(served.token.value.expose()));
+        let name = &served.terms.name;
+        let error = grant.check_scopes(&scopes).err().unwrap_or_else(|| {
+            let (code, cause) = match scopes[..] {
+                [] => (ErrorCode::LoginRequired, "wants more scopes, and does not say which"),
+                _ => (
+                    ErrorCode::ScopeDenied,
+                    "wants more scopes, although the login has all that it names",
+                ),
             };
-            ApiError::new(code, format_args!("{name}: {cause}")).with_hint(format_args!("run `brokerctl login {name} --scope SCOPE`"))
-        })
+            let hint = format!("run `brokerctl login {name} --scope SCOPE`");
+            ApiError::new(code, format_args!("the resource of {name} {cause}")).with_hint(hint)
+        });
+        if self.access.is_owner() {
+            grant.want(&scopes);
+            return error;
+        }
+        let all = scope::union([&served.scopes, &scopes]).join(" ");
+        error.with_hint(format_args!(
+            "outside the sandbox, run `brokerctl login {name} --scope {}`",
+            shell_word(&all)
+        ))
     }
 
     fn failed(&self, error: &NetError) -> ApiError {
-        let url = shown(&self.url);
-        match error {
-            NetError::NoAnswer(_) => ApiError::new(
+        let (code, fate, hint) = match error {
+            NetError::NoAnswer(_) => (
                 ErrorCode::OutcomeUnknown,
-                format_args!("the outcome of the request to {url} is unknown: {error}"),
-            )
-            .with_hint("check whether the server acted on it before you send it again"),
-            NetError::OutOfReach(_) => ApiError::new(
-                ErrorCode::Forbidden,
-                format_args!("the request to {url} was not sent: {error}"),
+                "has an unknown outcome",
+                ApiError::CHECK_BEFORE_RESENDING,
             ),
-            _ => ApiError::new(
-                ErrorCode::Unavailable,
-                format_args!("the request to {url} was not sent: {error}"),
-            )
-            .with_hint(error.hint()),
-        }
+            NetError::OutOfReach(_) => (ErrorCode::Forbidden, "was not sent", error.hint()),
+            _ => (ErrorCode::Unavailable, "was not sent", error.hint()),
+        };
+        let message = format!("the request to {} {fate}: {error}", shown(self.url));
+        ApiError::new(code, message).with_hint(hint)
     }
-}
-
-/// Adds the credential, with a fresh proof where it is bound to a key.
-pub(super) fn authorize(request: &mut Request, served: &Served) -> Result<(), ApiError> {
-    let unusable = |error: &dyn std::fmt::Display| {
-        ApiError::new(
-            ErrorCode::VaultFailed,
-            format_args!("the credential cannot be used: {error}"),
-        )
-    };
-    let key = served.terms.authority.dpop.as_ref().filter(|_| served.token.is_bound);
-    if let Some(key) = key {
-        let proof =
-            key.proof(Party::Resource, request.method(), request.url(), Some(&served.token.value));
-        request.headers_mut().insert("dpop", proof.map_err(|error| unusable(&error))?);
-    }
-    let scheme = if key.is_some() { "DPoP" } else { "Bearer" };
-    let mut value = HeaderValue::try_from(format!("{scheme} {}", served.token.value.expose()))
-        .map_err(|error| unusable(&error))?;
-    value.set_sensitive(true);
-    request.headers_mut().insert(AUTHORIZATION, value);
-    Ok(())
-}
-
-fn rejected_again(name: &str, url: &Url) -> ApiError {
-    ApiError::new(
-        ErrorCode::TokenRejected,
-        format_args!("{} refused the token of {name}, and then a new one", shown(url)),
-    )
-    .with_hint(format_args!(
-        "run `brokerctl doctor {name}`, or log in again with `brokerctl login {name}`"
-    ))
 }

@@ -5,6 +5,7 @@ mod destination;
 mod exchange;
 mod headers;
 mod mask;
+mod outgoing;
 mod relay;
 mod verify;
 
@@ -19,6 +20,7 @@ use http::{HeaderMap, Method};
 use self::announce::Announced;
 use self::destination::Destination;
 use self::exchange::Exchange;
+use self::outgoing::Outgoing;
 use self::relay::{Guard, relay};
 use self::verify::Trials;
 use crate::caller::Caller;
@@ -60,16 +62,8 @@ impl Sender {
         // A GET may be a stream with no end, which shutdown does not wait for.
         let in_progress =
             (method != Method::GET).then(|| self.services.shutdown.request_in_progress());
-        let mut exchange = Exchange {
-            sender: self,
-            caller,
-            access,
-            method,
-            url,
-            headers: headers::for_server(headers),
-            body,
-            has_acted: false,
-        };
+        let outgoing = Outgoing::new(method, url.clone(), headers::for_server(headers), body);
+        let mut exchange = Exchange { sender: self, caller, access, url: &url, outgoing };
         let answered = match &grant {
             Some(grant) => self
                 .guarded(&mut exchange, grant)
@@ -79,7 +73,7 @@ impl Sender {
         };
         match answered {
             Ok((response, guard)) => relay(response, guard, in_progress),
-            Err(error) if exchange.has_acted => Err(ApiError::new(
+            Err(error) if exchange.outgoing.has_acted => Err(ApiError::new(
                 ErrorCode::OutcomeUnknown,
                 format_args!(
                     "the server took the request, but its result could not be fetched: {error}"
@@ -95,25 +89,27 @@ impl Sender {
         grant: &Arc<Grant>,
     ) -> Result<(reqwest::Response, Guard), ApiError> {
         let resource = &grant.terms().resource;
-        let is_announced =
-            || exchange.method == Method::POST && self.announced.allows(&grant.id, &exchange.url);
-        if !resource.covers(&exchange.url) && !is_announced() {
+        let is_announced = || {
+            exchange.outgoing.method == Method::POST
+                && self.announced.allows(&grant.id, exchange.url)
+        };
+        if !resource.covers(exchange.url) && !is_announced() {
             let message = format!(
                 "the login to {resource} does not cover {}, so nothing was sent",
-                shown(&exchange.url)
+                shown(exchange.url)
             );
             return Err(ApiError::new(ErrorCode::Forbidden, message));
         }
         // A sandbox may be able to put a file of its own making under the resource, but not at it.
-        let may_announce = exchange.method == Method::GET
-            && (exchange.access.is_owner() || Resource::from(&exchange.url) == *resource);
+        let may_announce = exchange.outgoing.method == Method::GET
+            && (exchange.access.is_owner() || Resource::from(exchange.url) == *resource);
         let until_logout = grant.until_logout();
         let (response, served) = exchange.with_grant(grant, &until_logout).await?;
         let is_stream = response.headers().get(CONTENT_TYPE).is_some_and(|kind| {
             kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream")
         });
-        let watcher =
-            (may_announce && is_stream).then(|| self.announced.watch(&grant.id, &exchange.url));
+        let watcher = (may_announce && is_stream)
+            .then(|| self.announced.watch(&grant.id, &exchange.outgoing.url));
         Ok((response, Guard { bearer: served.token.value.clone(), until_logout, watcher }))
     }
 }

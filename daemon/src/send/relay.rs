@@ -7,7 +7,7 @@ use axum::response::Response;
 use broker_proto::{ApiError, ErrorCode, Secret};
 use bytes::Bytes;
 use futures_util::stream::try_unfold;
-use http::header::CONTENT_ENCODING;
+use http::header::{CONTENT_ENCODING, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -39,6 +39,9 @@ pub(super) fn relay(
     in_progress: Option<TaskTrackerToken>,
 ) -> Result<Response, ApiError> {
     let (status, mut headers) = (upstream.status(), std::mem::take(upstream.headers_mut()));
+    if guard.is_some() {
+        check_decoded(&headers)?;
+    }
     headers::strip(&mut headers);
     let mut relay = Relay {
         upstream: Some(upstream),
@@ -84,28 +87,34 @@ impl Relay {
     }
 }
 
+/// `Content-Encoding` is gone where the body has been decoded.
+fn check_decoded(headers: &HeaderMap) -> Result<(), ApiError> {
+    const PLAIN: [&str; 5] = ["", "identity", "chunked", "none", "utf-8"];
+    let is_plain = |coding: &HeaderValue| {
+        PLAIN.iter().any(|plain| coding.as_bytes().eq_ignore_ascii_case(plain.as_bytes()))
+    };
+    if [CONTENT_ENCODING, TRANSFER_ENCODING]
+        .iter()
+        .flat_map(|name| headers.get_all(name))
+        .all(is_plain)
+    {
+        return Ok(());
+    }
+    Err(unmaskable(&"the token could not be masked in its encoding, which was not asked for"))
+}
+
+fn unmaskable(cause: &dyn std::fmt::Display) -> ApiError {
+    ApiError::new(
+        ErrorCode::OutcomeUnknown,
+        format_args!("the server's answer was withheld: {cause}"),
+    )
+}
+
 fn mask_headers(
     headers: &mut HeaderMap,
     masker: &mut Masker,
     bearer: &Secret,
 ) -> Result<(), ApiError> {
-    let unmaskable = |cause: &dyn std::fmt::Display| {
-        ApiError::new(
-            ErrorCode::OutcomeUnknown,
-            format_args!("the server's answer was withheld: {cause}"),
-        )
-    };
-    // The header is gone where the body has been decoded.
-    let is_plain = |encoding: &HeaderValue| {
-        ["", "identity", "none", "utf-8"]
-            .iter()
-            .any(|plain| encoding.as_bytes().eq_ignore_ascii_case(plain.as_bytes()))
-    };
-    if !headers.get_all(CONTENT_ENCODING).iter().all(is_plain) {
-        return Err(unmaskable(
-            &"it has an encoding that was not asked for, in which the token could not be masked",
-        ));
-    }
     for value in headers.values_mut().filter(|value| value.len() >= bearer.expose().len()) {
         let masked = masker
             .mask_whole(Bytes::copy_from_slice(value.as_bytes()))

@@ -1,6 +1,6 @@
-//! Gets a header helper past a refused token.
+//! Asks a resource whether it accepts a token, where a 401 is missing or in doubt.
 //!
-//! A host runs its helper again after a 401, without saying why. Refreshing at each run would be a
+//! A host runs its header helper again after a 401, without saying why. Refreshing at each run would be a
 //! storm, and never refreshing would leave the host stuck. So the daemon asks the resource, and
 //! refreshes only on a real 401.
 
@@ -13,11 +13,11 @@ use http::StatusCode;
 use parking_lot::Mutex;
 
 use super::Sender;
-use super::exchange::authorize;
+use super::outgoing::authorize;
 use crate::caller::Caller;
 use crate::grant::{Ask, Grant, Served};
 use crate::net::Connection;
-use crate::oauth::Knock;
+use crate::oauth::{Challenge, Knock};
 use crate::platform::uptime;
 
 /// A token that was issued or tried this recently is not tried again.
@@ -26,10 +26,26 @@ const TRUSTED_FOR: Duration = Duration::from_secs(2);
 const WAIT: Duration = Duration::from_secs(2);
 /// A resource that refuses a new token too may refuse this request whatever the token.
 const USELESS_FOR: Duration = Duration::from_secs(600);
+/// How long a grant's 401s are checked at its resource, after one that was not the token's fault.
+const MISLEADING_FOR: Duration = Duration::from_secs(60);
 
-/// For each grant, the uptime until which nothing is tried. Callers queue on it, and so share a try.
+/// Uptimes, by grant.
 #[derive(Default)]
-pub(super) struct Trials(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Duration>>>>);
+pub(super) struct Trials {
+    /// Until when nothing is tried for helpers. They queue on it, and so share a try.
+    quiet: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Duration>>>>,
+    misled: Mutex<HashMap<String, Duration>>,
+}
+
+impl Trials {
+    pub(super) fn note_misleading(&self, grant_id: &str) {
+        self.misled.lock().insert(grant_id.to_owned(), uptime());
+    }
+
+    pub(super) fn has_misled(&self, grant_id: &str) -> bool {
+        self.misled.lock().get(grant_id).is_some_and(|at| uptime() < *at + MISLEADING_FOR)
+    }
+}
 
 impl Sender {
     pub(crate) async fn verified_token(
@@ -47,7 +63,7 @@ impl Sender {
         {
             return Ok(served);
         }
-        let trial = self.trials.0.lock().entry(grant.id.clone()).or_default().clone();
+        let trial = self.trials.quiet.lock().entry(grant.id.clone()).or_default().clone();
         let mut quiet_until = trial.lock().await;
         if uptime() >= *quiet_until {
             let mut quiet_for = TRUSTED_FOR;
@@ -66,7 +82,7 @@ impl Sender {
         }
     }
 
-    async fn is_refused(&self, served: &Served) -> bool {
+    pub(super) async fn is_refused(&self, served: &Served) -> bool {
         let terms = &served.terms;
         // A server that had to be named is not an MCP server, and gets no POST with a credential.
         let is_mcp = terms.options.issuer.is_none() && terms.options.token_endpoint.is_none();
@@ -80,6 +96,9 @@ impl Sender {
             .net
             .open_within(&terms.authority.route, Connection::Pooled, request, WAIT)
             .await;
-        response.is_ok_and(|response| response.status() == StatusCode::UNAUTHORIZED)
+        response.is_ok_and(|response| {
+            let challenge = Challenge::read(response.headers()).unwrap_or_default();
+            response.status() == StatusCode::UNAUTHORIZED && !challenge.has_error("use_dpop_nonce")
+        })
     }
 }

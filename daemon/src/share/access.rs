@@ -77,7 +77,13 @@ impl Access {
         if self.is_owner() {
             status
         } else {
-            GrantStatus { user: None, problem: None, programs: Vec::new(), ..status }
+            GrantStatus {
+                user: None,
+                problem: None,
+                programs: Vec::new(),
+                wanted_scopes: Vec::new(),
+                ..status
+            }
         }
     }
 }

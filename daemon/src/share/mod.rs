@@ -2,12 +2,14 @@
 
 mod access;
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use atomic_write_file::AtomicWriteFile;
 use broker_proto::{ApiError, ErrorCode, Share, ShareRequest};
+use futures_util::future::join_all;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, oneshot};
@@ -66,68 +68,62 @@ impl Shares {
             Ok(stored) if stored.version > VERSION => {
                 Err("it comes from a newer version of oauth-broker".into())
             }
-            Ok(stored) => Ok(futures_util::future::join_all(
-                stored.shares.into_iter().map(|terms| Entry::open(broker, terms)),
-            )
-            .await),
+            Ok(stored) => {
+                let opened = stored.shares.into_iter().map(|terms| Entry::open(broker, terms));
+                Ok(join_all(opened).await)
+            }
             Err(error) => Err(error.to_string()),
         };
     }
 
-    /// Replaces any share at the same path.
+    /// Replaces any share at the same path. A failure leaves that one as it was.
     pub(crate) async fn open(
         broker: &Arc<Broker>,
         request: ShareRequest,
     ) -> Result<Share, ApiError> {
-        let (shares, path) = (&broker.shares, Path::new(&request.socket));
-        if !path.is_absolute()
-            || path.starts_with(broker.services.home.path())
-            || request.targets.is_empty()
-        {
-            return Err(ApiError::new(
-                ErrorCode::BadRequest,
-                "a share needs a target, and an absolute path outside the broker's own folder",
-            ));
+        let bad = |message: &str| ApiError::new(ErrorCode::BadRequest, message);
+        let path: PathBuf = Path::new(&request.socket).components().collect();
+        if !path.is_absolute() || path.starts_with(broker.services.home.path()) {
+            return Err(bad("a share needs an absolute path outside the broker's own folder"));
         }
-        let mut grants = Vec::new();
+        let mut grants = BTreeSet::new();
         for target in &request.targets {
-            let id = broker.registry.require(target, Lookup::Exact).await?.id.clone();
-            grants.extend(Some(id).filter(|id| !grants.contains(id)));
+            grants.insert(broker.registry.require(target, Lookup::Exact).await?.id.clone());
         }
-        let mut all = shares.all.lock().await;
-        let all = all.as_mut().map_err(|cause| shares.failed(cause))?;
-        let replaced = close(all, &request.socket).await;
+        let socket = path.display().to_string();
+        let terms = Terms {
+            socket: socket.clone(),
+            grants: grants.into_iter().collect(),
+            uids: request.uids,
+        };
+
+        let mut all = broker.shares.all.lock().await;
+        let all = all.as_mut().map_err(|cause| broker.shares.failed(cause))?;
+        let replaced = close(all, &socket).await;
         if all.len() >= MAX_SHARES {
-            return Err(ApiError::new(
-                ErrorCode::BadRequest,
-                format_args!("there are {MAX_SHARES} shares already"),
-            )
-            .with_hint("end one with `brokerctl share --end`"));
+            let error = bad(&format!("there are {MAX_SHARES} shares already"));
+            return Err(error.with_hint("end one with `brokerctl share --end`"));
         }
-        let entry = Entry::open(
-            broker,
-            Terms { socket: request.socket.clone(), grants, uids: request.uids },
-        )
-        .await;
+        let entry = Entry::open(broker, terms).await;
         let status = entry.status(&broker.registry);
-        let problem = status.problem.as_ref().map(|cause| {
-            ApiError::new(
-                ErrorCode::BadRequest,
-                format_args!("no socket can be opened at {}: {cause}", request.socket),
-            )
-        });
-        all.extend(problem.is_none().then_some(entry));
-        let saved = if problem.is_none() || replaced { shares.save(all).await } else { Ok(()) };
-        if saved.is_err() {
-            close(all, &request.socket).await;
+        all.push(entry);
+        let result = match &status.problem {
+            Some(cause) => Err(bad(&format!("no socket can be opened at {socket}: {cause}"))),
+            None => broker.shares.save(all).await,
+        };
+        if result.is_err() {
+            close(all, &socket).await;
+            if let Some(terms) = replaced {
+                all.push(Entry::open(broker, terms).await);
+            }
         }
-        problem.map_or(saved, Err).map(|()| status)
+        result.map(|()| status)
     }
 
     pub(crate) async fn end(&self, socket: &str) -> Result<(), ApiError> {
         let mut all = self.all.lock().await;
         let all = all.as_mut().map_err(|cause| self.failed(cause))?;
-        if !close(all, socket).await {
+        if close(all, socket).await.is_none() {
             return Err(ApiError::new(
                 ErrorCode::NotFound,
                 format_args!("nothing is shared at {socket}"),
@@ -164,13 +160,8 @@ impl Shares {
     }
 
     async fn save(&self, all: &[Entry]) -> Result<(), ApiError> {
-        let terms = |entry: &Entry| Terms {
-            socket: entry.socket.clone(),
-            grants: entry.grants.read().clone(),
-            uids: entry.uids.clone(),
-        };
         let (stored, path) = (
-            Stored { version: VERSION, shares: all.iter().map(terms).collect() },
+            Stored { version: VERSION, shares: all.iter().map(Entry::terms).collect() },
             self.file.clone(),
         );
         let written = crate::blocking(move || {
@@ -209,6 +200,14 @@ impl Entry {
         Self { socket, grants, uids, server }
     }
 
+    fn terms(&self) -> Terms {
+        Terms {
+            socket: self.socket.clone(),
+            grants: self.grants.read().clone(),
+            uids: self.uids.clone(),
+        }
+    }
+
     fn status(&self, registry: &Registry) -> Share {
         let grants = Access::Shared(self.grants.clone())
             .grants(registry)
@@ -224,15 +223,14 @@ impl Entry {
     }
 }
 
-/// Closes the socket at this path and cuts its connections. Returns whether there was one.
-async fn close(all: &mut Vec<Entry>, socket: &str) -> bool {
-    let Some(at) = all.iter().position(|entry| Path::new(&entry.socket) == Path::new(socket))
-    else {
-        return false;
-    };
-    if let Ok((stop, task)) = all.remove(at).server {
+/// Closes the socket at this path and cuts its connections. Returns what it shared.
+async fn close(all: &mut Vec<Entry>, socket: &str) -> Option<Terms> {
+    let at = all.iter().position(|entry| Path::new(&entry.socket) == Path::new(socket))?;
+    let entry = all.remove(at);
+    let terms = entry.terms();
+    if let Ok((stop, task)) = entry.server {
         drop(stop);
         let _ = task.await;
     }
-    true
+    Some(terms)
 }

@@ -88,3 +88,23 @@ async fn a_caller_that_does_not_read_holds_the_server_back() {
     }
     assert_eq!(received, sent << 20);
 }
+
+#[tokio::test]
+async fn the_token_gets_out_in_no_error_and_no_transfer_coding() {
+    let (mock, sandbox) = logged_in().await;
+    let challenge = r#"Bearer error="insufficient_scope", scope="access-1""#;
+    mock.on("/mcp/scope", move |_| {
+        (http::StatusCode::FORBIDDEN, [("www-authenticate", challenge)])
+    });
+    mock.on("/mcp/hop", |_| axum::response::Redirect::temporary("/mcp/access-1"));
+    mock.on("/mcp/access-1", |_| broker_tests::hang_up());
+    mock.on("/mcp/coded", |_| {
+        let chunks = futures_util::stream::iter([std::io::Result::Ok(COMPRESSED)]);
+        ([("transfer-encoding", "gzip, chunked")], axum::body::Body::from_stream(chunks))
+    });
+    for path in ["/mcp/scope", "/mcp/hop", "/mcp/coded"] {
+        let error = get(&sandbox.client(), &mock.url(path)).await.unwrap_err();
+        assert!(!format!("{error:?}").contains("access-1"), "{error}");
+    }
+    assert!(sandbox.grant("work").await.wanted_scopes.is_empty());
+}

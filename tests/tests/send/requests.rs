@@ -143,7 +143,41 @@ async fn a_401_costs_one_refresh_and_one_retry() {
     mock.on("/mcp/never", |_| StatusCode::UNAUTHORIZED);
     sandbox.run(&["request", &mock.url("/mcp/never")]).await.exits(1).says("and then a new one");
     assert_eq!(credentials(&mock, "/mcp/never"), [bearer(2), bearer(3)]);
-    assert_eq!(sandbox.token("work").await, "access-4");
+    for _ in 0..25 {
+        post(&sandbox.client(), &mock.url("/mcp/never")).await.unwrap_err();
+    }
+    assert_eq!(
+        sandbox.token("work").await,
+        "access-3",
+        "one bad path must not use up the refreshes"
+    );
+
+    mock.on("/mcp", |_| StatusCode::UNAUTHORIZED);
+    sandbox.run(&["request", &mock.url("/mcp/never")]).await.exits(1).says("and then a new one");
+    assert_eq!(sandbox.token("work").await, "access-5");
+}
+
+#[tokio::test]
+async fn only_the_resource_itself_can_end_a_login_that_cannot_be_renewed() {
+    let (mock, sandbox) = (Mock::oauth(), Sandbox::new());
+    mock.json("/token", serde_json::json!({"access_token": "the-only-one"}));
+    sandbox.login(&[&mock.url("/mcp"), "--name", "work"]).await.success();
+    mock.on("/mcp/never", |_| StatusCode::UNAUTHORIZED);
+    sandbox.run(&["request", &mock.url("/mcp/never")]).await.exits(1).says("refused the token");
+    assert_eq!(sandbox.token("work").await, "the-only-one");
+    mock.on("/mcp", |_| StatusCode::UNAUTHORIZED);
+    sandbox.run(&["request", &mock.url("/mcp/never")]).await.exits(3);
+}
+
+#[tokio::test]
+async fn a_daemon_that_dies_during_a_request_leaves_its_outcome_unknown() {
+    let (mock, sandbox) = logged_in().await;
+    mock.on_async("/mcp/slow", |_| std::future::pending::<()>());
+    let request = sandbox.spawn(&["request", "-d", "once", &mock.url("/mcp/slow")]);
+    broker_tests::eventually("the request", async || !mock.requests("/mcp/slow").is_empty()).await;
+    sandbox.kill_daemon().await;
+    request.finish().await.exits(1).says("check whether the server acted");
+    assert_eq!(mock.requests("/mcp/slow").len(), 1);
 }
 
 #[tokio::test]
