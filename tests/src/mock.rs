@@ -74,12 +74,13 @@ impl Mock {
         });
         mock.on("/authorize", |seen| seen.redirect_back(&[("code", "mock-code")]));
         let issued = AtomicU32::new(1);
-        mock.on("/token", move |_| {
+        mock.on("/token", move |seen| {
             let number = issued.fetch_add(1, Ordering::Relaxed);
             Json(json!({
                 "access_token": format!("access-{number}"),
                 "refresh_token": format!("refresh-{number}"),
                 "token_type": "Bearer",
+                "issued_token_type": seen.param("requested_token_type"),
                 "expires_in": 3600,
             }))
         });

@@ -32,6 +32,8 @@ pub(super) struct Subject {
 #[derive(Default)]
 struct Progress {
     shown: Option<(PendingLogin, Moment)>,
+    /// The person has approved, and the code is being exchanged.
+    is_redeeming: bool,
     /// Why it has been told to stop.
     stop: Option<&'static str>,
     successor: Option<Arc<Attempt>>,
@@ -113,6 +115,24 @@ impl Attempt {
         }
     }
 
+    /// Stops it, unless the person has already approved. On some servers the new login has then
+    /// ended the old one, and dropping its tokens would lose both. Returns whether it was in time.
+    pub(super) fn cancel(&self, reason: &'static str) -> bool {
+        let is_too_late = {
+            let progress = self.progress.borrow();
+            progress.is_redeeming && progress.end.is_none()
+        };
+        if !is_too_late {
+            self.stop(reason);
+        }
+        !is_too_late
+    }
+
+    pub(super) fn begin_redeeming(&self) {
+        self.progress.send_modify(|progress| progress.is_redeeming = true);
+    }
+
+    /// For a logout or a newer login, after which its tokens would be of no use.
     pub(super) fn stop(&self, reason: &'static str) {
         self.progress.send_modify(|progress| progress.stop = progress.stop.or(Some(reason)));
     }

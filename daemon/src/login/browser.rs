@@ -48,6 +48,7 @@ pub(super) async fn obtain(run: &Run, plan: &mut Plan) -> Result<Obtained, Obsta
     run.remember(|memo| memo.never_called_back = redirect.error().is_some_and(is_about_client));
 
     let code = redirect.into_code(&plan.server)?;
+    run.attempt.begin_redeeming();
     loop {
         let (server, sent) = (plan.authority.reached_by(run.net()), Moment::now());
         let reply = server.exchange_code(&code, request.verifier.secret(), &redirect_uri).await;

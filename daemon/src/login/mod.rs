@@ -94,7 +94,11 @@ impl Logins {
     /// A login that replaced this one goes on.
     pub(crate) async fn cancel(&self, id: &str) -> Result<(), ApiError> {
         let attempt = self.by_id(id)?;
-        attempt.stop("a program asked for that");
+        if !attempt.cancel("a program asked for that") {
+            let message = "it is too late to cancel: the login was approved, and will be stored";
+            let hint = format!("to undo it, run `brokerctl logout {}`", attempt.subject.name);
+            return Err(ApiError::new(ErrorCode::Forbidden, message).with_hint(hint));
+        }
         let _ = attempt.ended().await;
         Ok(())
     }
@@ -126,11 +130,9 @@ impl Logins {
     }
 
     pub(crate) fn cancel_all(&self) {
-        self.table
-            .lock()
-            .pending
-            .values()
-            .for_each(|attempt| attempt.stop("the daemon is stopping"));
+        for attempt in self.table.lock().pending.values() {
+            attempt.cancel("the daemon is stopping");
+        }
     }
 
     pub(crate) fn pending(&self) -> Vec<PendingLogin> {

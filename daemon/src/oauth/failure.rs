@@ -129,6 +129,16 @@ impl Failure {
         })
     }
 
+    #[cfg(test)]
+    pub(crate) fn with_status(kind: FailureKind, status: u16) -> Self {
+        Self { status: status.try_into().ok(), ..Self::new(kind, "an error") }
+    }
+
+    /// Whether the server answered with an error, as opposed to not at all or unreadably.
+    pub(crate) fn has_status(&self) -> bool {
+        self.status.is_some()
+    }
+
     pub(crate) fn has_code(&self, code: &str) -> bool {
         self.code.as_deref() == Some(code)
     }

@@ -47,7 +47,10 @@ impl Reply {
         let document = Document::from_json_or_form(&answer.body)
             .filter(|_| answer.cut.is_none() || answer.body.trim_ascii().ends_with(b"}"));
         let mut tokens = match &document {
-            _ if !answer.status.is_success() => Tokens::default(),
+            _ if !answer.status.is_success() => {
+                let new = salvage(&answer.body).filter(|token| is_no_echo(token.expose(), sent));
+                Tokens { refresh_token: new, ..Tokens::default() }
+            }
             Some(document) => Tokens::read(document, now(&answer), proved),
             None => Tokens { refresh_token: salvage(&answer.body), ..Tokens::default() },
         };
@@ -110,7 +113,14 @@ impl Tokens {
                     .find_map(|name| until(fields.seconds(name)?))
                     .filter(|seconds| *seconds > 0)
             })
-            .or_else(|| own_lifetime(access_claims.as_ref()?).filter(|seconds| *seconds > 0));
+            .or_else(|| {
+                // An end in the past more likely means that a clock is wrong.
+                let claims = access_claims.as_ref()?;
+                [own_lifetime(claims)?, until(claims.seconds("exp")?)?]
+                    .into_iter()
+                    .filter(|seconds| *seconds > 0)
+                    .min()
+            });
         // A server may hand back an ID token that it made earlier, so count from now.
         let identity_lifetime = identity_claims
             .as_ref()
@@ -174,6 +184,15 @@ fn salvage(body: &[u8]) -> Option<Secret> {
         Document::from_json_or_form(whole_fields)?.text("refresh_token").map(str::to_owned)
     };
     in_json().or_else(in_form).filter(|token| !token.is_empty()).map(Secret::from)
+}
+
+/// An error page may repeat the request, with the token whole, shortened or blotted out. Taking
+/// that for a new token would lose the real one.
+fn is_no_echo(token: &str, sent: &[&str]) -> bool {
+    let is_plain =
+        token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~+/=".contains(&byte));
+    let is_blotted = token.contains("...") || token.bytes().all(|byte| byte.is_ascii_alphabetic());
+    is_plain && !is_blotted && !sent.iter().any(|secret| secret.contains(token))
 }
 
 #[cfg(test)]
@@ -240,6 +259,30 @@ mod tests {
         ] {
             assert_eq!(read(status, body).failure.unwrap().kind, kind, "{status} {body}");
         }
+    }
+
+    #[test]
+    fn an_error_answer_gives_a_new_refresh_token_and_never_an_echo() {
+        let salvaged =
+            |token| read(500, &format!(r#"{{"refresh_token":"{token}"}}"#)).tokens.refresh_token;
+        assert_eq!(salvaged("new-1"), Some("new-1".into()));
+        for echo in ["old-secret", "old-s", "old-...", "old-***", "[FILTERED]", "REDACTED", "xxxx"]
+        {
+            assert_eq!(salvaged(echo), None, "{echo}");
+        }
+    }
+
+    #[test]
+    fn a_reissued_jwt_lasts_only_until_its_own_end() {
+        use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+        let now = now(&answer(200, ""));
+        let claims = BASE64_URL_SAFE_NO_PAD.encode(format!(
+            r#"{{"iat":{},"exp":{}}}"#,
+            now - 3000,
+            now + 600
+        ));
+        let access = read(200, &format!(r#"{{"access_token":"e30.{claims}.x"}}"#)).tokens.access;
+        assert!((590..=600).contains(&access.unwrap().lifetime.unwrap().as_secs()));
     }
 
     #[test]

@@ -179,3 +179,20 @@ async fn a_gui_can_start_follow_and_cancel_a_login() {
     while !matches!(next().await, Event::Grant { grant } if grant.name == NAME) {}
     assert!(client.logout(NAME).await.unwrap().revoked);
 }
+
+#[tokio::test]
+async fn a_cancel_after_the_approval_comes_too_late_and_drops_no_token() {
+    use broker_tests::strict::{Step, When};
+
+    let (server, sandbox) = logged_in().await;
+    let (client, old) = (sandbox.client(), sandbox.token(NAME).await);
+    let login = client.start_login(NAME).await.unwrap();
+    let Some(broker_client::LoginStep::Browser { url, .. }) = &login.step else { panic!() };
+    let gate = server.hold(Step::Exchange, When::After);
+    client.paste_redirect(&login.id, browser::redirect(url).await).await.unwrap();
+    gate.reached().await;
+    assert!(client.cancel_login(&login.id).await.unwrap_err().to_string().contains("too late"));
+    gate.open();
+    client.wait_login(&login.id).await.unwrap();
+    assert_ne!(sandbox.token(NAME).await, old);
+}

@@ -4,12 +4,13 @@ use std::env;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use super::platform;
 use crate::output::note;
 
 /// Whether a browser that this process opens would be in front of the person.
 pub(super) fn is_within_reach() -> bool {
     let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
-    let has_desktop = cfg!(any(windows, target_os = "macos"))
+    let has_desktop = platform::ALWAYS_HAS_DESKTOP
         || ["DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME"].into_iter().any(is_set);
     is_set("BROWSER") || (has_desktop && !["SSH_CONNECTION", "SSH_TTY"].into_iter().any(is_set))
 }
@@ -34,7 +35,7 @@ fn run(choice: &Path, url: &str) -> bool {
     let Some((program, arguments)) = words.split_first() else {
         return false;
     };
-    Command::new(program)
+    platform::shield_from_ctrl_c(&mut Command::new(program))
         .args(arguments.iter().map(|word| word.replace("%s", url)))
         .args(arguments.iter().all(|word| !word.contains("%s")).then_some(url))
         .stdin(Stdio::null())

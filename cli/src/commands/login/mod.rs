@@ -2,6 +2,7 @@
 
 mod browser;
 mod options;
+mod platform;
 mod wait;
 
 use std::process::ExitCode;
