@@ -9,6 +9,7 @@ use broker_proto::{ApiError, ErrorCode, VERSION};
 use crate::api::{Door, Guests};
 use crate::audit::{Line, Outcome};
 use crate::broker::Broker;
+use crate::grant::Grant;
 use crate::platform::{Listener, Signal, Signals, Startup};
 use crate::services::Services;
 use crate::share::{Access, Shares};
@@ -39,12 +40,14 @@ pub(crate) async fn serve(services: Services, startup: Startup) -> io::Result<()
 
     let door = Door::new(broker.clone(), Access::Owner, Guests::default());
     let mut stopped = std::pin::pin!(until_stopped(&broker));
+    let mut was_signalled = false;
     let order = loop {
         tokio::select! {
             never = door.serve(&mut listener) => match never {},
             order = &mut stopped => break order,
             signal = signals.next() => match signal {
-                Signal::Stop => drop(broker.services.shutdown.request(true)),
+                Signal::Stop if std::mem::replace(&mut was_signalled, true) => drop(broker.services.shutdown.request(true)),
+                Signal::Stop => drop(tokio::spawn(stop_once_saved(broker.clone()))),
                 Signal::CheckSocket if listener.is_reachable() || broker.services.check_ownership().is_err() => {}
                 Signal::CheckSocket => listener = Listener::main(&socket).unwrap_or(listener),
             },
@@ -61,6 +64,13 @@ pub(crate) async fn serve(services: Services, startup: Startup) -> io::Result<()
     tokio::time::sleep(LAST_WORDS).await;
     // Connections end with the process and not before, which is how `daemon stop` knows it is gone.
     std::process::exit(0)
+}
+
+/// A first signal does not cost a token that is only in memory. A second one does.
+async fn stop_once_saved(broker: Arc<Broker>) {
+    while let Ok(Err(_refusal)) = broker.services.shutdown.request(false).await {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
 }
 
 /// Returns the order that was obeyed, once nothing is left that stopping could lose.
@@ -81,8 +91,11 @@ async fn until_stopped(broker: &Arc<Broker>) -> Option<StopOrder> {
 async fn drain(broker: &Broker, force: bool) -> Result<(), ApiError> {
     let shutdown = &broker.services.shutdown;
     check_saved(broker, force).await?;
+    // Other grants may still refresh meanwhile, so that one slow server does not hold them all up.
+    broker.registry.let_flights_land().await;
     shutdown.enter(Phase::Draining);
     broker.logins.cancel_all();
+    broker.registry.all().iter().for_each(Grant::resend_now);
     shutdown.essential_work_done().await;
     check_saved(broker, force).await?;
     shutdown.enter(Phase::Closing);
@@ -94,8 +107,12 @@ async fn drain(broker: &Broker, force: bool) -> Result<(), ApiError> {
 
 async fn check_saved(broker: &Broker, force: bool) -> Result<(), ApiError> {
     let unsaved = broker.registry.flush().await;
-    if unsaved.is_empty() || force {
+    let key = broker.registry.mend_key().await;
+    if force {
         return Ok(());
+    }
+    if unsaved.is_empty() {
+        return key.map_err(|error| ApiError { code: ErrorCode::Unsaved, ..error });
     }
     let message = format!(
         "stopping would lose the newest state of {}, which could not be written to the vault",

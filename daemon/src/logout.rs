@@ -55,7 +55,7 @@ pub(crate) async fn log_out(
             Ok(LogoutOutcome {
                 name,
                 revoked: revocation == Some(Revocation::Done),
-                notes: Vec::from_iter(unrevoked),
+                notes: Vec::from_iter(unrevoked.or(logout.caveat.map(String::from))),
             })
         }
         Err(failure) => Err(ApiError::new(

@@ -46,13 +46,12 @@ impl Services {
         self.events.subscribe()
     }
 
-    /// A daemon whose lock file was deleted may have a successor, so it writes and spends nothing
-    /// more, and stops.
+    /// A daemon that has lost its lock writes and spends nothing more, and stops.
     pub(crate) fn check_ownership(&self) -> io::Result<()> {
         if self.ownership.still_holds() {
             return Ok(());
         }
         self.shutdown.request(true);
-        Err(io::Error::other("the daemon's lock file was deleted, so it is stopping"))
+        Err(io::Error::other("the daemon has lost its lock, so it is stopping"))
     }
 }

@@ -1,4 +1,6 @@
-use broker_client::Client;
+use std::time::Duration;
+
+use broker_client::{Client, Error};
 
 use crate::failure::{DONE, Outcome};
 use crate::output::note;
@@ -25,11 +27,20 @@ impl Command {
                     daemon.version, daemon.pid
                 ));
             }
-            Self::Stop { force } => match broker.stop_daemon(force).await? {
+            Self::Stop { force } => match stop(broker, force).await? {
                 true => note("brokerd has stopped."),
                 false => note("brokerd was not running."),
             },
         }
         DONE
     }
+}
+
+async fn stop(broker: &Client, force: bool) -> Result<bool, Error> {
+    let mut stopped = std::pin::pin!(broker.stop_daemon(force));
+    if let Ok(result) = tokio::time::timeout(Duration::from_secs(2), &mut stopped).await {
+        return result;
+    }
+    note("Waiting for a server to answer a refresh or a request...");
+    stopped.await
 }

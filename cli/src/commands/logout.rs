@@ -27,7 +27,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
     let targets = match args.target.get() {
         Some(target) => vec![target],
-        None => every_name(broker).await?,
+        None => every_name(broker, args.forget).await?,
     };
     // All at once, so that a server that is slow to revoke keeps no other login alive.
     let logouts = targets.into_iter().map(|target| {
@@ -51,12 +51,14 @@ pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
     Ok(exit)
 }
 
-async fn every_name(broker: &Client) -> Result<Vec<Target>, Failure> {
+async fn every_name(broker: &Client, with_unreadable: bool) -> Result<Vec<Target>, Failure> {
     let status = broker.status().await?;
     if let Some(problem) = status.vault.problem {
         return Err(problem.into());
     }
-    let grants = status.grants.into_iter().map(|grant| grant.name);
+    let unreadable =
+        status.vault.unreadable.into_iter().filter(|_| with_unreadable).map(|file| file.name);
+    let grants = status.grants.into_iter().map(|grant| grant.name).chain(unreadable);
     let names: std::collections::BTreeSet<_> =
         grants.chain(status.logins.into_iter().map(|login| login.name)).collect();
     Ok(names.into_iter().map(Target::from).collect())

@@ -72,7 +72,7 @@ fn show(status: &Status, in_full: bool, json: bool, prefix: &str) -> Result<(), 
     let mut text = prefix.to_owned();
     if !status.grants.is_empty() {
         text += &grant_table(&status.grants, in_full, now);
-    } else if status.vault.problem.is_none() {
+    } else if status.vault.problem.is_none() && status.vault.unreadable.is_empty() {
         text += "No logins yet. Run `brokerctl login URL`.\n";
     }
     let remarks = status.grants.iter().flat_map(|grant| remarks(grant, now));
@@ -187,6 +187,10 @@ fn other_remarks(status: &Status) -> impl Iterator<Item = String> {
 
 fn footer(status: &Status) -> Vec<String> {
     let daemon = &status.daemon;
+    // A shared socket tells nothing of the vault or the daemon.
+    if daemon.home.is_empty() {
+        return Vec::new();
+    }
     let starter = daemon
         .service
         .as_ref()

@@ -66,6 +66,7 @@ pub(crate) struct LoggedOut {
     terms: Arc<Terms>,
     token: Option<Revocable>,
     pub(crate) erased: io::Result<()>,
+    pub(crate) caveat: Option<&'static str>,
 }
 
 impl<W: World> Grant<W> {
@@ -172,6 +173,7 @@ impl<W: World> Grant<W> {
     async fn log_out(self: &Arc<Self>, forget: bool) -> LoggedOut {
         let mut is_forgotten = self.disk.lock().await;
         let terms = self.terms();
+        let caveat = self.machine.lock().revocation_caveat();
         let token = self.machine.lock().log_out(self.world.new_generation());
         std::mem::take(&mut *self.until_logout.lock()).cancel();
         self.changed.notify_waiters();
@@ -187,7 +189,7 @@ impl<W: World> Grant<W> {
         if !*is_forgotten {
             self.announce(false);
         }
-        LoggedOut { terms, token, erased }
+        LoggedOut { terms, token, erased, caveat }
     }
 
     /// `None` when there was no token to revoke.

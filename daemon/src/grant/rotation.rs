@@ -145,14 +145,26 @@ impl<W: World> Grant<W> {
         self.world.spawn(Task::Background, retries);
     }
 
+    pub(super) async fn landed(&self) {
+        drop(self.rotation.lock().await);
+    }
+
+    /// For a daemon that is stopping: the next one may come after the server's grace window.
+    pub(crate) fn resend_now(self: &Arc<Self>) {
+        if self.machine.lock().resend(None) {
+            self.take_off(None);
+        }
+    }
+
     /// The only timer that leads to a request.
     pub(super) fn plan_resend(self: &Arc<Self>) {
-        let Some(wait) = self.machine.lock().resend_in(self.world.now()) else { return };
+        let Some(due) = self.machine.lock().resend_at() else { return };
+        let wait = due.saturating_sub(self.world.now().uptime);
         let grant = self.clone();
         self.world.spawn(Task::Background, async move {
             // A little longer, since the timer's clock and the machine's are not the same one.
             sleep(wait + wait / 64).await;
-            if grant.world.may_fly() && grant.machine.lock().resend(grant.world.now()) {
+            if grant.world.may_fly() && grant.machine.lock().resend(Some(grant.world.now())) {
                 grant.take_off(None);
             }
         });

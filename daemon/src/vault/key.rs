@@ -21,7 +21,7 @@ const VERSION: u32 = 1;
 
 pub(super) type Key = Zeroizing<[u8; 32]>;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct KeyFile {
     version: u32,
     /// The keyring entry's user name. It is random, so that no two vaults share an entry.
@@ -38,12 +38,12 @@ pub(super) struct KeyStore {
     keyring: Keyring,
     /// Once fetched, the key stays here, so rotation never waits on the keyring. The lock also
     /// makes keyring calls take turns.
-    key: Mutex<Option<Key>>,
+    held: Mutex<Option<(Key, KeyFile)>>,
 }
 
 impl KeyStore {
     pub(super) fn new(folder: Arc<Path>) -> Self {
-        Self { folder, keyring: Keyring::default(), key: Mutex::default() }
+        Self { folder, keyring: Keyring::default(), held: Mutex::default() }
     }
 
     pub(super) fn path(&self) -> PathBuf {
@@ -55,33 +55,46 @@ impl KeyStore {
         Some(if file.key.is_some() { KeyPlace::File } else { KeyPlace::Keyring })
     }
 
-    /// `None` when there is no key file, so a key in memory would not outlast this daemon.
+    /// The key in memory, or else the one that `key.json` names. `None` when there is neither.
     pub(super) fn load(&self) -> Result<Option<Key>, VaultError> {
-        let mut key = self.key.lock();
-        let Some(file) = self.read_file()? else {
-            return Ok(None);
-        };
-        if key.as_ref().is_none_or(|key| fingerprint(key) != file.fingerprint) {
-            *key = Some(self.fetch(&file)?);
+        let mut held = self.held.lock();
+        if held.is_none()
+            && let Some(file) = self.read_file()?
+        {
+            *held = Some((self.fetch(&file)?, file));
         }
-        Ok(key.clone())
+        Ok(held.as_ref().map(|(key, _)| key.clone()))
     }
 
-    /// Only for a vault with no records.
+    /// Puts back a `key.json` that was deleted under the running daemon, and fails if the next daemon
+    /// would be led to another key than the one in memory.
+    pub(super) fn mend(&self) -> Result<(), VaultError> {
+        let Some((_, ours)) = &*self.held.lock() else { return Ok(()) };
+        match self.read_file() {
+            Ok(None) => self.write_file(ours).map_err(|cause| self.failed(cause)),
+            Ok(Some(file)) if file.fingerprint == ours.fingerprint => Ok(()),
+            Ok(Some(_)) | Err(VaultError::KeyLost(_)) => Err(VaultError::KeyChanged(self.path())),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Only for a vault with no records, and no key in memory.
     pub(super) fn create(&self, wish: Option<KeyPlace>) -> Result<Key, VaultError> {
-        let mut held = self.key.lock();
+        let mut held = self.held.lock();
         let (key, id) = (Key::new(random_bytes()), random_id());
-        match self.store(&key, &id, wish.unwrap_or(KeyPlace::Keyring)) {
+        let file = match self.store(&key, &id, wish.unwrap_or(KeyPlace::Keyring)) {
             Err(VaultError::KeyNotStored(KeyringError::Absent)) if wish.is_none() => {
                 self.store(&key, &id, KeyPlace::File)?
             }
             stored => stored?,
-        }
-        Ok(held.insert(key).clone())
+        };
+        *held = Some((key.clone(), file));
+        Ok(key)
     }
 
     pub(super) fn check(&self, wish: Option<KeyPlace>) -> Result<(), VaultError> {
-        let _turn = self.key.lock();
+        self.mend()?;
+        let _turn = self.held.lock();
         match (self.read_file()?, wish) {
             (Some(file), _) => self.fetch(&file).map(drop),
             (None, Some(KeyPlace::File)) => Ok(()),
@@ -94,13 +107,13 @@ impl KeyStore {
 
     /// Doing it again finishes a move that was interrupted.
     pub(super) fn move_to(&self, place: KeyPlace) -> Result<(), VaultError> {
-        let key = self.load()?.ok_or(VaultError::NoKey)?;
-        let _turn = self.key.lock();
-        let id = self.read_file()?.ok_or(VaultError::NoKey)?.id;
-        self.store(&key, &id, place)?;
+        self.load()?;
+        let mut held = self.held.lock();
+        let (key, file) = held.as_mut().ok_or(VaultError::NoKey)?;
+        *file = self.store(key, &file.id, place)?;
         if place == KeyPlace::File {
             // A copy that stays behind in a locked keyring is as safe as the key was before.
-            let _ = self.keyring.delete(&id);
+            let _ = self.keyring.delete(&file.id);
         }
         Ok(())
     }
@@ -121,7 +134,7 @@ impl KeyStore {
             .ok_or_else(|| lost("the stored key is not this vault's"))
     }
 
-    fn store(&self, key: &Key, id: &str, place: KeyPlace) -> Result<(), VaultError> {
+    fn store(&self, key: &Key, id: &str, place: KeyPlace) -> Result<KeyFile, VaultError> {
         let text = Secret::from(BASE64_STANDARD.encode(key));
         if place == KeyPlace::Keyring {
             let stored = self.keyring.set(id, text.clone()).and_then(|()| self.keyring.get(id));
@@ -138,7 +151,8 @@ impl KeyStore {
             fingerprint: fingerprint(key),
             key: key_in_file,
         };
-        self.write_file(&file).map_err(|cause| self.failed(cause))
+        self.write_file(&file).map_err(|cause| self.failed(cause))?;
+        Ok(file)
     }
 
     fn write_file(&self, file: &KeyFile) -> io::Result<()> {

@@ -37,6 +37,8 @@ pub(crate) enum VaultError {
     KeyLost(String),
     #[error("{} comes from a newer version of oauth-broker", .0.display())]
     Newer(PathBuf),
+    #[error("{} has changed, and no longer leads to the key that the daemon uses", .0.display())]
+    KeyChanged(PathBuf),
     #[error("there is no vault key yet")]
     NoKey,
     #[error("the vault at {} cannot be used: {cause}", folder.display())]
@@ -62,6 +64,7 @@ impl From<VaultError> for ApiError {
             }
             VaultError::KeyNotStored(_) => (VaultLocked, format!("unlock the keyring and try again, {USE_A_FILE} before the first login")),
             VaultError::KeyLost(_) => (VaultFailed, "restore it from a backup, or run `brokerctl vault reset` and log in again".into()),
+            VaultError::KeyChanged(_) => (VaultFailed, "`brokerctl vault move` stores the key anew; after restoring a whole vault, run `brokerctl daemon stop --force`".into()),
             VaultError::Newer(_) => (VaultFailed, "upgrade oauth-broker".into()),
             VaultError::NoKey => (VaultFailed, format!("the first login makes one, in the keyring; {USE_A_FILE}")),
             VaultError::Io { .. } => (VaultFailed, "check that the disk has room and can be written".into()),
@@ -103,12 +106,12 @@ impl Vault {
         name: &str,
         wish: Option<KeyPlace>,
     ) -> Result<Slot, VaultError> {
+        self.create_folder()?;
         let key = match self.keys.load() {
-            Ok(Some(key)) => key,
+            Ok(Some(key)) => self.keys.mend().map(|()| key)?,
             Ok(None) | Err(VaultError::KeyLost(_))
                 if self.stems().is_ok_and(|stems| stems.is_empty()) =>
             {
-                self.create_folder()?;
                 self.keys.create(wish)?
             }
             Ok(None) => {
@@ -134,6 +137,11 @@ impl Vault {
     /// Fails unless the next daemon could fetch the key, or the first login could make one.
     pub(crate) fn check_key(&self, wish: Option<KeyPlace>) -> Result<(), VaultError> {
         self.keys.check(wish)
+    }
+
+    /// Fails if the records could not be opened without the key in this daemon's memory.
+    pub(crate) fn mend_key(&self) -> Result<(), VaultError> {
+        if self.stems().is_ok_and(|stems| stems.is_empty()) { Ok(()) } else { self.keys.mend() }
     }
 
     /// Where the key is, and its file if it is in one.

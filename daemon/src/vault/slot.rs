@@ -168,8 +168,9 @@ pub(super) fn reserve_room(path: &Path, record_bytes: usize) -> io::Result<()> {
 /// Writes over the blocks that the file has, where truncating first would give them up.
 fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = private_file().create(true).write(true).truncate(false).open(path)?;
-    file.write_all(bytes)?;
+    // In this order, a crash cannot leave a whole record with zeros after it.
     file.set_len(bytes.len() as u64)?;
+    file.write_all(bytes)?;
     file.sync_data()
 }
 

@@ -120,3 +120,15 @@ async fn a_lost_answer_with_no_grace_ends_the_login_and_says_why() {
     let reason = assert_login_required(&sandbox).await;
     assert!(reason.contains("lost"), "{reason}");
 }
+
+#[tokio::test]
+async fn a_daemon_that_is_stopping_resends_after_a_lost_answer() {
+    let (server, sandbox) =
+        logged_in_with(Knobs { grace: Duration::from_secs(60), ..Knobs::default() }).await;
+    server.set(|knobs| knobs.drop_answers = 1);
+    let client = sandbox.client();
+    client.token(rejection(NAME, &sandbox.token(NAME).await)).await.unwrap_err();
+    client.stop_daemon(false).await.unwrap();
+    server.set(|knobs| knobs.grace = Duration::ZERO);
+    assert_serves(&server, &sandbox).await;
+}

@@ -80,3 +80,44 @@ async fn reset_refuses_a_vault_that_opens() {
     assert_ne!(sandbox.run(&["vault", "reset"]).await.code, Some(0));
     assert_survives_restart(&server, &sandbox).await;
 }
+
+#[tokio::test]
+async fn a_key_file_deleted_under_the_daemon_is_put_back() {
+    let (server, sandbox) = logged_in().await;
+    let vault = sandbox.broker_home().path().join("vault");
+    fs::remove_file(vault.join("key.json")).unwrap();
+    assert_survives_restart(&server, &sandbox).await;
+
+    fs::remove_dir_all(vault).unwrap();
+    log_in(&server, &sandbox).await;
+    sandbox.kill_daemon().await;
+    assert_serves(&server, &sandbox).await;
+}
+
+#[tokio::test]
+async fn the_daemon_does_not_stop_with_the_only_copy_of_the_key() {
+    let (server, sandbox) = logged_in().await;
+    fs::write(sandbox.broker_home().path().join("vault").join("key.json"), "{").unwrap();
+    sandbox.run(&["daemon", "stop"]).await.exits(1).says("brokerctl vault move");
+    sandbox.run(&["vault", "move", "file"]).await.success();
+    assert_survives_restart(&server, &sandbox).await;
+}
+
+#[tokio::test]
+async fn a_stale_copy_of_a_file_is_not_used() {
+    let (server, sandbox) = logged_in().await;
+    let file = grant_files(&sandbox).remove(0);
+    fs::copy(&file, file.to_str().unwrap().replace("-work.grant", "-backup.grant")).unwrap();
+    rotate(&sandbox).await.success();
+    assert_survives_restart(&server, &sandbox).await;
+}
+
+#[tokio::test]
+async fn a_lock_file_deleted_during_a_refresh_loses_nothing() {
+    let (server, sandbox) = logged_in().await;
+    let (caller, gate) = held_refresh(&server, &sandbox, broker_tests::strict::When::After).await;
+    fs::remove_file(sandbox.broker_home().path().join("brokerd.lock")).unwrap();
+    gate.open();
+    caller.finish().await.success();
+    assert_survives_restart(&server, &sandbox).await;
+}

@@ -201,7 +201,7 @@ impl Machine {
         match self.record.lifetime {
             Some(lifetime) if !min_ttl.is_zero() && min_ttl.as_secs() >= lifetime => {
                 let message = format!(
-                    "the tokens of {} last {lifetime} s, so none can have {} s left",
+                    "the tokens of {} count as lasting {lifetime} s, so none can have {} s left",
                     self.record.terms.name,
                     min_ttl.as_secs()
                 );

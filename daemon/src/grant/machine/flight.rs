@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use broker_proto::ApiError;
 
-use super::{Kind, Machine, Revocable};
+use super::{Doubt, Kind, Machine, Revocable};
 use crate::clock::Moment;
 use crate::grant::held::Held;
 use crate::grant::pacing::Backoff;
@@ -38,19 +38,19 @@ pub(in crate::grant) struct Landing {
 impl Machine {
     /// Begins a flight that no caller asked for, if a lost answer still calls for one. It saves the
     /// grant where the server never rotated, or has a grace window that will soon close.
-    pub(in crate::grant) fn resend(&mut self, now: Moment) -> bool {
-        let begins = self.resend_in(now) == Some(Duration::ZERO);
+    /// Without `now`, it does not wait for the back-off.
+    pub(in crate::grant) fn resend(&mut self, now: Option<Moment>) -> bool {
+        let begins = self.resend_at().is_some_and(|at| now.is_none_or(|now| now.uptime >= at));
         self.is_flying |= begins;
         begins
     }
 
-    pub(in crate::grant) fn resend_in(&self, now: Moment) -> Option<Duration> {
+    /// The uptime at which a resend is due, if one is.
+    pub(in crate::grant) fn resend_at(&self) -> Option<Duration> {
         match &self.backoff {
-            _ if !self.in_doubt || self.is_flying => None,
+            _ if self.doubt == Doubt::None || self.is_flying => None,
             None => Some(Duration::ZERO),
-            Some(backoff) => {
-                backoff.allows_unprompted_resend().then(|| backoff.until.saturating_sub(now.uptime))
-            }
+            Some(backoff) => backoff.allows_unprompted_resend().then_some(backoff.until),
         }
     }
 
@@ -75,7 +75,7 @@ impl Machine {
         let was_answered = successor.is_some() || failure.is_none();
         if was_answered {
             self.record.refresh_token = successor.or(self.record.refresh_token.take());
-            (self.record.ended, self.in_doubt, self.may_try_refused) = (None, false, false);
+            (self.record.ended, self.doubt, self.may_try_refused) = (None, Doubt::None, false);
         }
         let written = if spends { Disk::Write } else { Disk::Leave };
         if let Some(failure) = failure {
@@ -131,22 +131,30 @@ impl Machine {
         let spends = self.record.refresh_token.is_some();
         let error = match &failure.kind {
             FailureKind::Refused { client_unknown } if spends && !was_answered => {
-                let lost =
-                    if self.in_doubt { "the answer to a refresh was lost, and then " } else { "" };
+                let lost = if self.is_in_doubt() {
+                    "the answer to a refresh was lost, and then "
+                } else {
+                    ""
+                };
                 let earlier = self.record.ended.as_ref().map(|ending| ending.reason().to_owned());
                 self.end(earlier.unwrap_or_else(|| format!("{lost}{failure}")), *client_unknown);
                 return (Disk::Write, Landing::default());
             }
             FailureKind::Blocked(error) => ApiError::clone(error),
             FailureKind::Unknown => {
-                self.in_doubt = spends && !was_answered;
+                let doubt =
+                    if failure.has_status() { Doubt::ServerFailed } else { Doubt::NoAnswer };
+                // A grace window starts now, so earlier failures must not put off the resend.
+                if spends && !was_answered && doubt > self.doubt {
+                    (self.doubt, self.backoff) = (doubt, None);
+                }
                 self.unavailable(&failure)
             }
             FailureKind::Refused { .. } | FailureKind::NotSpent => self.unavailable(&failure),
         };
         let error = failure.hint.into_iter().fold(error, ApiError::with_hint);
         // With an unsaved record no intent was written, and what is there may be that record.
-        let disk = if spends && !self.in_doubt && !self.is_unsaved {
+        let disk = if spends && !self.is_in_doubt() && !self.is_unsaved {
             Disk::ClearIntent
         } else {
             Disk::Leave

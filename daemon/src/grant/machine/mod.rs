@@ -36,8 +36,7 @@ pub(super) struct Machine {
     /// The token in hand went because of a rejection, so the next refresh counts as forced.
     was_spurned: bool,
     is_flying: bool,
-    /// The server may have spent the refresh token in hand.
-    in_doubt: bool,
+    doubt: Doubt,
     /// A refused token gets one more try after a restart, in case the server was at fault.
     may_try_refused: bool,
     /// The disk holds an older record than this one.
@@ -45,6 +44,15 @@ pub(super) struct Machine {
     backoff: Option<Backoff>,
     forced: ForcedCap,
     wanted_scopes: Vec<String>,
+}
+
+/// Why the server may have spent the refresh token in hand, from least to most likely.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Doubt {
+    None,
+    /// A 5xx, or an intent that the last daemon left.
+    ServerFailed,
+    NoAnswer,
 }
 
 /// A token to revoke, and its `token_type_hint`.
@@ -63,7 +71,9 @@ impl Machine {
         let mut machine = Self::new(record);
         *machine.holder(machine.usual_kind()) = lasting;
         machine.may_try_refused = machine.record.ended.is_some() && machine.record.is_renewable();
-        machine.in_doubt = has_intent && machine.record.refresh_token.is_some();
+        if has_intent && machine.record.refresh_token.is_some() {
+            machine.doubt = Doubt::ServerFailed;
+        }
         machine.is_unsaved = is_unsaved;
         machine
     }
@@ -101,7 +111,7 @@ impl Machine {
             rejected: VecDeque::new(),
             was_spurned: false,
             is_flying: false,
-            in_doubt: false,
+            doubt: Doubt::None,
             may_try_refused: false,
             is_unsaved: false,
             backoff: None,
@@ -132,6 +142,24 @@ impl Machine {
 
     pub(super) fn record(&self) -> &Record {
         &self.record
+    }
+
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.doubt != Doubt::None
+    }
+
+    /// Why a token that is revoked now may not be the server's newest.
+    pub(super) fn revocation_caveat(&self) -> Option<&'static str> {
+        match () {
+            () if self.record.refresh_token.is_none() => None,
+            () if self.is_flying => Some(
+                "A refresh was under way. Its token is revoked when it arrives, which `brokerctl log` will show.",
+            ),
+            () if self.is_in_doubt() => Some(
+                "The answer to a refresh was lost, so the server may have a newer token that nobody holds.",
+            ),
+            () => None,
+        }
     }
 
     pub(super) fn is_unsaved(&self) -> bool {
@@ -218,7 +246,7 @@ impl Machine {
         self.record.ended = Some(Ending::Refused { reason, client_unknown });
         self.record.lasting_token = None;
         (self.access, self.identity, self.backoff) = (None, None, None);
-        (self.in_doubt, self.may_try_refused) = (false, false);
+        (self.doubt, self.may_try_refused) = (Doubt::None, false);
     }
 
     fn has_run_out(&self, now: Moment) -> bool {

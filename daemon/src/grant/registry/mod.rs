@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use broker_proto::{ApiError, ErrorCode, Event, KeyPlace, Target, VaultStatus};
+use futures_util::future::join_all;
 use parking_lot::RwLock;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
@@ -63,9 +64,11 @@ impl Registry {
         let read = self.with_vault(|vault| {
             Ok(vault.open()?.into_iter().map(|slot| (read_record(&slot), slot)).collect::<Vec<_>>())
         });
-        let slots = read
+        let mut slots = read
             .await
             .inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
+        // Of a file and a stale copy of it, the one that still has its grant's name is the real one.
+        slots.sort_by_cached_key(|(read, slot)| !matches!(read, Ok(Some((record, ..))) if record.terms.name == slot.name()));
         let mut index = self.index.write();
         for (read, slot) in slots {
             let slot = Arc::new(slot);
@@ -259,6 +262,15 @@ impl Registry {
             }
         }
         unsaved
+    }
+
+    /// Waits for the refreshes that are in flight now, and not for later ones.
+    pub(crate) async fn let_flights_land(&self) {
+        join_all(self.all().iter().map(|grant| grant.landed())).await;
+    }
+
+    pub(crate) async fn mend_key(&self) -> Result<(), ApiError> {
+        self.with_vault(Vault::mend_key).await
     }
 
     /// It does not try to open the vault.

@@ -174,3 +174,20 @@ async fn impossible_requests_refresh_nothing() {
         (0, GrantState::Authorized, vec!["write".into()])
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn earlier_failures_do_not_put_off_the_resend_of_a_lost_answer() {
+    for earlier in [Fate::NeverSent, Fate::ServerError] {
+        let harness = expired(
+            Duration::from_secs(5),
+            &[[earlier; 9].as_slice(), &[Fate::AnswerLost]].concat(),
+        )
+        .await;
+        while harness.requests() < 10 {
+            sleep(Duration::from_secs(100)).await;
+            harness.plain_token().await.unwrap_err();
+        }
+        sleep(DAY).await;
+        harness.plain_token().await.unwrap();
+    }
+}

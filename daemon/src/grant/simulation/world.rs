@@ -165,7 +165,8 @@ impl Sim {
         self.step(50).await;
         let reply = match fate {
             Fate::NeverSent => return Failure::not_spent("cannot connect").into(),
-            Fate::RequestLost | Fate::ServerError => unknown().into(),
+            Fate::RequestLost => unknown().into(),
+            Fate::ServerError => Failure::with_status(FailureKind::Unknown, 503).into(),
             Fate::RateLimited => {
                 let mut failure = Failure::not_spent("429");
                 failure.retry_after = Some(Duration::from_secs(20));

@@ -112,11 +112,12 @@ async fn a_result_that_cannot_be_written_is_served_guarded_and_written_later() {
     assert!(server.accepts(&caller.finish().await.success().line()));
     sandbox.run(&["status"]).await.success().prints("only in memory");
     sandbox.run(&["daemon", "stop"]).await.exits(1).says("--force");
+    let pid = sandbox.daemon_pid().await.unwrap();
+    super::signal(pid, rustix::process::Signal::TERM);
     assert_serves(&server, &sandbox).await;
 
     disk.remount("rw");
-    eventually("the write", async || !sandbox.grant(NAME).await.unsaved).await;
-    sandbox.kill_daemon().await;
+    eventually("the write and the daemon's end", async || super::has_ended(pid)).await;
     assert_survives_restart(&server, &sandbox).await;
 }
 
