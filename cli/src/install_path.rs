@@ -1,4 +1,5 @@
-//! The name of this executable to write into other programs' settings. It has to survive an upgrade.
+//! The name of this executable to write into other programs' settings. It has to survive an
+//! upgrade.
 
 use std::env;
 use std::path::{Path, PathBuf};

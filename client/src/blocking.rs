@@ -1,4 +1,5 @@
-//! The client for code without `async`. Its calls must not be made on a thread that runs async tasks.
+//! The client for code without `async`. Its calls must not be made on a thread that runs async
+//! tasks.
 //!
 //! ```no_run
 //! let broker = broker_client::blocking::Client::new()?;

@@ -54,7 +54,8 @@ impl Builder {
         self
     }
 
-    /// Uses this socket as it is, as `BROKER_SOCKET` would: nothing is started, and its owner is not checked.
+    /// Uses this socket as it is, as `BROKER_SOCKET` would: nothing is started, and its owner is
+    /// not checked.
     #[must_use]
     pub fn socket(mut self, socket: impl Into<PathBuf>) -> Self {
         self.socket = Some(socket.into());
@@ -134,7 +135,8 @@ impl Client {
         self.call(empty_request(Method::GET, "/v1/status")?, Duration::ZERO).await
     }
 
-    /// The same for one target, with the programs that use it. A URL with no account lists each account.
+    /// The same for one target, with the programs that use it. A URL with no account lists each
+    /// account.
     pub async fn status_of(&self, target: impl Into<Target>) -> Result<Status, Error> {
         let target = target.into();
         let path =
@@ -171,7 +173,8 @@ impl Client {
         .await
     }
 
-    /// Hands over the address where the browser ended up. The result comes from [`Self::wait_login`].
+    /// Hands over the address where the browser ended up. The result comes from
+    /// [`Self::wait_login`].
     pub async fn paste_redirect(&self, id: &str, url: impl Into<Secret>) -> Result<(), Error> {
         let path = format!("/v1/logins/{}/redirect", escaped(id));
         self.command(json_request(Method::POST, &path, &PastedRedirect { url: url.into() })?).await
@@ -239,8 +242,8 @@ impl Client {
         .await
     }
 
-    /// Lets refreshes in flight finish, and returns once the daemon is gone. The result says whether
-    /// one was running. Without `force` it refuses while a refresh token is only in memory.
+    /// Lets refreshes in flight finish, and returns once the daemon is gone. The result says
+    /// whether one was running. Without `force` it refuses while a refresh token is only in memory.
     pub async fn stop_daemon(&self, force: bool) -> Result<bool, Error> {
         self.transport.stop_daemon(force).await
     }

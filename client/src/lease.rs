@@ -15,7 +15,7 @@ use crate::{Client, Error};
 /// fn print(bearer: broker_client::Bearer) { println!("{bearer:?}"); }
 /// ```
 /// ```compile_fail
-/// fn keep(bearer: broker_client::Bearer) -> [broker_client::Bearer; 2] { [bearer.clone(), bearer] }
+/// fn keep(bearer: broker_client::Bearer) { bearer.clone(); }
 /// ```
 /// ```compile_fail
 /// fn store(bearer: broker_client::Bearer) { serde_json::to_string(&bearer); }
@@ -38,8 +38,8 @@ pub struct Lease {
 }
 
 impl Client {
-    /// A bearer and a lease for one operation. The wait for the token counts against `within`, which
-    /// is above zero and at most [`Lease::LONGEST`].
+    /// A bearer and a lease for one operation. The wait for the token counts against `within`,
+    /// which is above zero and at most [`Lease::LONGEST`].
     ///
     /// ```no_run
     /// # use std::time::Duration;

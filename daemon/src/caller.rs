@@ -29,7 +29,8 @@ fn describe(pid: u32) -> Option<String> {
     })
 }
 
-/// The programs that have used one grant. It lives in memory, so counting costs a cached token no I/O.
+/// The programs that have used one grant. It lives in memory, so counting costs a cached token no
+/// I/O.
 #[derive(Debug, Default)]
 pub(crate) struct Usage(Vec<Program>);
 

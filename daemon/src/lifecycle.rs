@@ -46,10 +46,11 @@ pub(crate) async fn serve(services: Services, startup: Startup) -> io::Result<()
             never = door.serve(&mut listener) => match never {},
             order = &mut stopped => break order,
             signal = signals.next() => match signal {
-                Signal::Stop if std::mem::replace(&mut was_signalled, true) => drop(broker.services.shutdown.request(true)),
-                Signal::Stop => drop(tokio::spawn(stop_once_saved(broker.clone()))),
-                Signal::CheckSocket if listener.is_reachable() || broker.services.check_ownership().is_err() => {}
-                Signal::CheckSocket => listener = Listener::main(&socket).unwrap_or(listener),
+                Signal::Stop => {
+                    let is_first = !std::mem::replace(&mut was_signalled, true);
+                    tokio::spawn(stop_for_signal(broker.clone(), is_first));
+                }
+                Signal::CheckSocket => listener = reopen_if_gone(listener, &broker.services),
             },
         }
     };
@@ -66,9 +67,16 @@ pub(crate) async fn serve(services: Services, startup: Startup) -> io::Result<()
     std::process::exit(0)
 }
 
+fn reopen_if_gone(listener: Listener, services: &Services) -> Listener {
+    if listener.is_reachable() || services.check_ownership().is_err() {
+        return listener;
+    }
+    Listener::main(&services.home.socket()).unwrap_or(listener)
+}
+
 /// A first signal does not cost a token that is only in memory. A second one does.
-async fn stop_once_saved(broker: Arc<Broker>) {
-    while let Ok(Err(_refusal)) = broker.services.shutdown.request(false).await {
+async fn stop_for_signal(broker: Arc<Broker>, is_first: bool) {
+    while let Ok(Err(_refusal)) = broker.services.shutdown.request(!is_first).await {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }

@@ -101,7 +101,8 @@ impl fmt::Display for Resource {
     }
 }
 
-/// Parses a URL that the daemon may call: https, or http on loopback, with no user name or password.
+/// Parses a URL that the daemon may call: https, or http on loopback, with no user name or
+/// password.
 pub fn parse_web_url(text: &str) -> Result<Url, InvalidResource> {
     if text.len() > MAX_URL_BYTES {
         return Err(InvalidResource::TooLong);
@@ -219,7 +220,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
         fn the_canonical_form_is_stable_and_covers_its_url(tail in "[a-cA/.%2ef;?=# é]{0,24}") {

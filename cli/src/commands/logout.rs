@@ -12,7 +12,10 @@ Examples:
   brokerctl logout --all --forget";
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES, group = clap::ArgGroup::new("which").args(["target", "all"]).required(true))]
+#[command(
+    after_help = EXAMPLES,
+    group = clap::ArgGroup::new("which").args(["target", "all"]).required(true),
+)]
 pub(crate) struct Args {
     #[command(flatten)]
     target: OptionalTarget,

@@ -19,7 +19,7 @@ prints the answer and exits 1.
 
 Examples:
   brokerctl request https://api.example.com/me
-  brokerctl request -i -X PUT -H 'Content-Type: text/csv' -d @rows.csv https://api.example.com/rows";
+  brokerctl request -i -X PUT -H 'Content-Type: text/csv' -d @a.csv https://api.example.com/a";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]

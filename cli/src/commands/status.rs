@@ -1,8 +1,8 @@
 use std::borrow::Cow;
 use std::io;
 
-use broker_client::proto::Timestamp;
 use broker_client::proto::text::printable;
+use broker_client::proto::{Timestamp, UnreadableGrant};
 use broker_client::{Client, GrantState, GrantStatus, Status, Target};
 
 use super::vault::key_place;
@@ -138,7 +138,10 @@ fn remarks(grant: &GrantStatus, now: Timestamp) -> Vec<String> {
         lines.push(format!("{name}: the login stands, but the last refresh failed: {problem}."));
     }
     if grant.unsaved {
-        lines.push(format!("{name}: its newest state is only in memory, because the vault cannot be written. Free some space before stopping the daemon."));
+        lines.push(format!(
+            "{name}: its newest state is only in memory, because the vault cannot be \
+             written. Free some space before stopping the daemon."
+        ));
     }
     if !grant.wanted_scopes.is_empty() {
         lines.push(format!(
@@ -168,7 +171,11 @@ fn other_remarks(status: &Status) -> impl Iterator<Item = String> {
         )
     });
     let unreadable = status.vault.unreadable.iter().map(|grant| {
-        format!("{0}: {1} cannot be read: {2}. A new login, or `brokerctl logout {0} --forget`, sets it aside.", grant.name, grant.file, grant.reason)
+        let UnreadableGrant { name, file, reason } = grant;
+        format!(
+            "{name}: {file} cannot be read: {reason}. A new login, or \
+             `brokerctl logout {name} --forget`, sets it aside."
+        )
     });
     let shares = status.shares.iter().map(|share| {
         let uids: String = share.uids.iter().map(|uid| format!(", with uid {uid}")).collect();

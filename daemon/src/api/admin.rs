@@ -10,7 +10,12 @@ use crate::caller::Caller;
 use crate::share::Shares;
 
 /// Open a second socket for a sandbox, or change the one at that path.
-#[utoipa::path(post, path = "/v1/shares", request_body = ShareRequest, responses((status = OK, body = Share)))]
+#[utoipa::path(
+    post,
+    path = "/v1/shares",
+    request_body = ShareRequest,
+    responses((status = OK, body = Share)),
+)]
 pub(super) async fn share(
     State(context): State<Context>,
     Extension(caller): Extension<Caller>,
@@ -31,7 +36,12 @@ pub(super) struct ShareQuery {
 }
 
 /// Close a shared socket and cut its connections.
-#[utoipa::path(delete, path = "/v1/shares", params(ShareQuery), responses((status = OK, body = Done)))]
+#[utoipa::path(
+    delete,
+    path = "/v1/shares",
+    params(ShareQuery),
+    responses((status = OK, body = Done)),
+)]
 pub(super) async fn end_share(
     State(context): State<Context>,
     Extension(caller): Extension<Caller>,
@@ -52,7 +62,12 @@ pub(super) async fn check_vault(
 }
 
 /// Move the vault key between the keyring and a file.
-#[utoipa::path(post, path = "/v1/vault/move", request_body = VaultMove, responses((status = OK, body = VaultStatus)))]
+#[utoipa::path(
+    post,
+    path = "/v1/vault/move",
+    request_body = VaultMove,
+    responses((status = OK, body = VaultStatus)),
+)]
 pub(super) async fn move_vault_key(
     State(Context { broker, .. }): State<Context>,
     Extension(caller): Extension<Caller>,
@@ -78,7 +93,12 @@ pub(super) async fn reset_vault(
 }
 
 /// Stop the daemon. It answers once refreshes have finished and the lock is free.
-#[utoipa::path(post, path = "/v1/daemon/stop", request_body = StopRequest, responses((status = OK, body = Done)))]
+#[utoipa::path(
+    post,
+    path = "/v1/daemon/stop",
+    request_body = StopRequest,
+    responses((status = OK, body = Done)),
+)]
 pub(super) async fn stop(
     State(context): State<Context>,
     Body(request): Body<StopRequest>,

@@ -147,7 +147,8 @@ impl Door {
             let service = service_fn(|_| async {
                 Ok::<_, Infallible>(Refusal(error.clone()).into_response())
             });
-            // The permit is kept for the whole second, which also limits what strangers add to the log.
+            // The permit is kept for the whole second, which also limits what strangers add to the
+            // log.
             let second = tokio::time::Instant::now() + Duration::from_secs(1);
             let _ = tokio::time::timeout_at(
                 second,

@@ -10,7 +10,11 @@ use tokio::sync::broadcast::error::RecvError;
 use super::Context;
 
 /// Follow changes of state, as server-sent events whose data is an `Event`.
-#[utoipa::path(get, path = "/v1/events", responses((status = OK, content_type = "text/event-stream", body = Event)))]
+#[utoipa::path(
+    get,
+    path = "/v1/events",
+    responses((status = OK, content_type = "text/event-stream", body = Event)),
+)]
 pub(super) async fn events(
     State(context): State<Context>,
 ) -> Sse<impl Stream<Item = Result<sse::Event, axum::Error>>> {

@@ -11,7 +11,12 @@ use super::wire::{Answer, Body, DONE, Done, Query, Segment};
 use crate::caller::Caller;
 
 /// Start a login. It answers once there is something for the person to do.
-#[utoipa::path(post, path = "/v1/logins", request_body = LoginRequest, responses((status = OK, body = PendingLogin)))]
+#[utoipa::path(
+    post,
+    path = "/v1/logins",
+    request_body = LoginRequest,
+    responses((status = OK, body = PendingLogin)),
+)]
 pub(super) async fn start_login(
     State(context): State<Context>,
     Extension(caller): Extension<Caller>,
@@ -21,7 +26,12 @@ pub(super) async fn start_login(
 }
 
 /// Wait until a login, or the one that replaced it, is stored or has failed.
-#[utoipa::path(get, path = "/v1/logins/{id}", params(("id" = String, Path)), responses((status = OK, body = LoginOutcome)))]
+#[utoipa::path(
+    get,
+    path = "/v1/logins/{id}",
+    params(("id" = String, Path)),
+    responses((status = OK, body = LoginOutcome)),
+)]
 pub(super) async fn wait_login(
     State(context): State<Context>,
     Segment(id): Segment,
@@ -31,7 +41,12 @@ pub(super) async fn wait_login(
 }
 
 /// Cancel a login. An earlier login to the same resource keeps working.
-#[utoipa::path(delete, path = "/v1/logins/{id}", params(("id" = String, Path)), responses((status = OK, body = Done)))]
+#[utoipa::path(
+    delete,
+    path = "/v1/logins/{id}",
+    params(("id" = String, Path)),
+    responses((status = OK, body = Done)),
+)]
 pub(super) async fn cancel_login(
     State(context): State<Context>,
     Segment(id): Segment,
@@ -41,7 +56,13 @@ pub(super) async fn cancel_login(
 }
 
 /// Hand over the address where the browser ended up.
-#[utoipa::path(post, path = "/v1/logins/{id}/redirect", params(("id" = String, Path)), request_body = PastedRedirect, responses((status = OK, body = Done)))]
+#[utoipa::path(
+    post,
+    path = "/v1/logins/{id}/redirect",
+    params(("id" = String, Path)),
+    request_body = PastedRedirect,
+    responses((status = OK, body = Done)),
+)]
 pub(super) async fn paste_redirect(
     State(context): State<Context>,
     Segment(id): Segment,
@@ -64,7 +85,10 @@ pub(super) struct LogoutQuery {
 #[utoipa::path(
     delete,
     path = "/v1/grants/{name}",
-    params(("name" = String, Path, description = "A grant's name, or its percent-encoded URL"), LogoutQuery),
+    params(
+        ("name" = String, Path, description = "A grant's name, or its percent-encoded URL"),
+        LogoutQuery,
+    ),
     responses((status = OK, body = LogoutOutcome)),
 )]
 pub(super) async fn logout(
@@ -84,7 +108,12 @@ pub(super) async fn logout(
 }
 
 /// Walk discovery for a URL, without registering or logging in.
-#[utoipa::path(post, path = "/v1/diagnosis", request_body = DiagnosisRequest, responses((status = OK, body = Diagnosis)))]
+#[utoipa::path(
+    post,
+    path = "/v1/diagnosis",
+    request_body = DiagnosisRequest,
+    responses((status = OK, body = Diagnosis)),
+)]
 pub(super) async fn diagnose(
     State(context): State<Context>,
     Body(request): Body<DiagnosisRequest>,

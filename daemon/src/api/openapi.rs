@@ -9,12 +9,32 @@ use super::{admin, events, logins, send, status, token};
 
 #[derive(OpenApi)]
 #[openapi(
-    info(title = "oauth-broker", description = "HTTP/1.1 and JSON over the daemon's Unix socket or named pipe."),
+    info(
+        title = "oauth-broker",
+        description = "HTTP/1.1 and JSON over the daemon's Unix socket or named pipe.",
+    ),
     servers((url = "http://localhost")),
     paths(
-        token::token, token::check_lease, send::send, send::send_with, status::status, status::log, events::events,
-        logins::start_login, logins::wait_login, logins::cancel_login, logins::paste_redirect, logins::logout, logins::diagnose,
-        admin::share, admin::end_share, admin::check_vault, admin::move_vault_key, admin::reset_vault, admin::stop, describe,
+        token::token,
+        token::check_lease,
+        send::send,
+        send::send_with,
+        status::status,
+        status::log,
+        events::events,
+        logins::start_login,
+        logins::wait_login,
+        logins::cancel_login,
+        logins::paste_redirect,
+        logins::logout,
+        logins::diagnose,
+        admin::share,
+        admin::end_share,
+        admin::check_vault,
+        admin::move_vault_key,
+        admin::reset_vault,
+        admin::stop,
+        describe,
     ),
     components(schemas(ErrorBody)),
 )]

@@ -17,7 +17,7 @@ use crate::send::Order;
     method(get, head, post, put, patch, delete, options),
     path = "/v1/send",
     params(
-        ("Broker-Url" = Option<String>, Header, description = "The URL to call; the target's own when absent"),
+        ("Broker-Url" = Option<String>, Header, description = "By default, the target's own"),
         ("Broker-Target" = Option<String>, Header, description = "A grant's name or URL"),
         ("Broker-Account" = Option<String>, Header, description = "The account's label"),
     ),
@@ -37,7 +37,7 @@ pub(super) async fn send(
     path = "/v1/send/{name}",
     params(
         ("name" = String, Path, description = "A grant's name"),
-        ("Broker-Url" = Option<String>, Header, description = "The URL to call; the grant's own when absent"),
+        ("Broker-Url" = Option<String>, Header, description = "By default, the target's own"),
     ),
     responses((status = OK, description = "The server's answer, with whatever status it has")),
 )]

@@ -133,7 +133,12 @@ pub(super) struct Limit {
 }
 
 /// Read the audit log, oldest line first.
-#[utoipa::path(get, path = "/v1/log", params(Filter, Limit), responses((status = OK, body = Vec<LogEntry>)))]
+#[utoipa::path(
+    get,
+    path = "/v1/log",
+    params(Filter, Limit),
+    responses((status = OK, body = Vec<LogEntry>)),
+)]
 pub(super) async fn log(
     State(Context { broker, .. }): State<Context>,
     Query(filter): Query<Filter>,

@@ -16,7 +16,12 @@ const USUAL_WAIT_SECS: u64 = 30;
 const LONGEST_WAIT_SECS: u64 = 300;
 
 /// Get a live access token.
-#[utoipa::path(post, path = "/v1/token", request_body = TokenRequest, responses((status = OK, body = Token)))]
+#[utoipa::path(
+    post,
+    path = "/v1/token",
+    request_body = TokenRequest,
+    responses((status = OK, body = Token)),
+)]
 pub(super) async fn token(
     State(Context { broker, .. }): State<Context>,
     Extension(caller): Extension<Caller>,
@@ -65,7 +70,12 @@ pub(super) async fn token(
 }
 
 /// Check that a lease still holds. It never refreshes, and never picks another account.
-#[utoipa::path(post, path = "/v1/leases/check", request_body = LeaseCheck, responses((status = OK, body = Done)))]
+#[utoipa::path(
+    post,
+    path = "/v1/leases/check",
+    request_body = LeaseCheck,
+    responses((status = OK, body = Done)),
+)]
 pub(super) async fn check_lease(
     State(Context { broker, .. }): State<Context>,
     Body(check): Body<LeaseCheck>,

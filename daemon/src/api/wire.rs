@@ -1,4 +1,5 @@
-//! Turns requests into values and errors into answers, so that every failure has the one error shape.
+//! Turns requests into values and errors into answers, so that every failure has the one error
+//! shape.
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::response::{IntoResponse, Response};

@@ -121,8 +121,13 @@ mod tests {
         #![proptest_config(crate::testing::seeded())]
 
         #[test]
-        fn any_line_end_and_chunking_gives_the_endpoint(end in "\n|\r\n|\r", size in 1..40usize, comment in "[^\r\n]{0,20}") {
-            let stream = format!(":{comment}\n\nevent:endpoint\ndata: /m?s=1\n\n").replace('\n', &end);
+        fn any_line_end_and_chunking_gives_the_endpoint(
+            end in "\n|\r\n|\r",
+            size in 1..40usize,
+            comment in "[^\r\n]{0,20}",
+        ) {
+            let stream = format!(":{comment}\n\nevent:endpoint\ndata: /m?s=1\n\n");
+            let stream = stream.replace('\n', &end);
             prop_assert!(allowed_after(&stream, size, "https://a.example/m?s=1"));
         }
     }

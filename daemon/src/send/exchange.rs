@@ -112,7 +112,8 @@ impl Exchange<'_> {
         }
     }
 
-    /// After a 401: the fingerprint to report before the one retry, or the error that ends the request.
+    /// After a 401: the fingerprint to report before the one retry, or the error that ends the
+    /// request.
     ///
     /// Some paths answer 401 to any token. Believing them would end a login that cannot be renewed,
     /// or use up the cap on refreshes, so where that is at stake the resource's own URL is asked.
@@ -135,9 +136,8 @@ impl Exchange<'_> {
         }
         let again = if is_retry { ", and then a new one" } else { "" };
         let message = format!("{} refused the token of {name}{again}", shown(self.url));
-        let hint = format!(
-            "check the URL; run `brokerctl doctor {name}`, or log in again with `brokerctl login {name}`"
-        );
+        let hint =
+            format!("check the URL; run `brokerctl doctor {name}`, or `brokerctl login {name}`");
         Err(ApiError::new(ErrorCode::TokenRejected, message).with_hint(hint))
     }
 

@@ -94,7 +94,8 @@ pub(super) fn check(
 
 pub(super) fn for_server(mut headers: HeaderMap) -> HeaderMap {
     strip(&mut headers);
-    // The daemon asks only for encodings that it can undo, since it has to read the answer to mask it.
+    // The daemon asks only for encodings that it can undo, since it has to read the answer to mask
+    // it.
     for name in [HOST, CONTENT_LENGTH, EXPECT, ACCEPT_ENCODING] {
         headers.remove(name);
     }

@@ -9,7 +9,8 @@ use memchr::memmem;
 
 /// JSON in JSON in JSON.
 const MAX_BACKSLASHES: usize = 7;
-/// Real tokens cost far less. Only one that repeats itself, against a body made to match, costs more.
+/// Real tokens cost far less. Only one that repeats itself, against a body made to match, costs
+/// more.
 const MAX_STEPS_PER_BYTE: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
@@ -229,7 +230,10 @@ mod tests {
         }
 
         #[test]
-        fn a_body_without_the_token_is_untouched(body in r"[tokeu0\\ ]{0,60}", cuts in prop::collection::vec(0..9usize, 0..20)) {
+        fn a_body_without_the_token_is_untouched(
+            body in r"[tokeu0\\ ]{0,60}",
+            cuts in prop::collection::vec(0..9usize, 0..20),
+        ) {
             prop_assert_eq!(masked("token", &body, &cuts), body);
         }
     }

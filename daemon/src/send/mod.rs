@@ -1,4 +1,5 @@
-//! Requests that the daemon makes for a caller. A credential goes only to URLs that its grant covers.
+//! Requests that the daemon makes for a caller. A credential goes only to URLs that its grant
+//! covers.
 
 mod announce;
 mod destination;

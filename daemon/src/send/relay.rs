@@ -71,7 +71,7 @@ impl Relay {
         let chunk = tokio::select! {
             biased;
             () = self.until_logout.cancelled() => return Err(io::Error::other("logged out")),
-            chunk = upstream.chunk() => chunk.map_err(|error| io::Error::other(error.without_url()))?,
+            chunk = upstream.chunk() => chunk.map_err(|_| io::Error::other("cut short"))?,
         };
         let Some(chunk) = chunk else {
             self.upstream = None;

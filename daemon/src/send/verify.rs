@@ -1,8 +1,8 @@
 //! Asks a resource whether it accepts a token, where a 401 is missing or in doubt.
 //!
-//! A host runs its header helper again after a 401, without saying why. Refreshing at each run would be a
-//! storm, and never refreshing would leave the host stuck. So the daemon asks the resource, and
-//! refreshes only on a real 401.
+//! A host runs its header helper again after a 401, without saying why. Refreshing at each run
+//! would be a storm, and never refreshing would leave the host stuck. So the daemon asks the
+//! resource, and refreshes only on a real 401.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -23,7 +23,12 @@ pub(crate) struct Args {
     #[command(flatten)]
     target: TargetArgs,
     /// The variable that holds the token
-    #[arg(long = "env", value_name = "NAME", default_value = "ACCESS_TOKEN", value_parser = parse_name)]
+    #[arg(
+        long = "env",
+        value_name = "NAME",
+        default_value = "ACCESS_TOKEN",
+        value_parser = parse_name,
+    )]
     variables: Vec<String>,
     /// The life that the token must have left
     #[arg(long, value_name = "SECONDS")]
