@@ -54,6 +54,8 @@ impl Exchange<'_> {
                 401 | 403 if challenge.has_error("insufficient_scope") => {
                     return Err(self.step_up(grant, &served, challenge.scopes));
                 }
+                // The token is not at fault, and the server's answer says what is, often the clock.
+                401 if challenge.has_error("invalid_dpop_proof") => return Ok((response, served)),
                 401 => {
                     ask.rejected =
                         Some(self.blame_token(grant, &served, ask.rejected.is_some()).await?)

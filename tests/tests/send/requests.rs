@@ -285,3 +285,12 @@ async fn a_target_in_canonical_form_calls_the_url_of_its_login() {
     sandbox.client().send(mock.url("/mcp"), Request::default()).await.unwrap();
     assert_eq!(credentials(&mock, "/mcp/").last(), Some(&bearer(1)));
 }
+
+#[tokio::test]
+async fn a_refused_dpop_proof_costs_no_refresh() {
+    let (mock, sandbox) = logged_in().await;
+    let challenge = [("www-authenticate", r#"DPoP error="invalid_dpop_proof""#)];
+    mock.on("/mcp", move |_| (StatusCode::UNAUTHORIZED, challenge));
+    assert_eq!(get(&sandbox.client(), &mock.url("/mcp")).await.unwrap().status(), 401);
+    assert_eq!(sandbox.token("work").await, "access-1");
+}
