@@ -19,6 +19,8 @@ pub struct Fault {
     pub(crate) status: Option<StatusCode>,
     /// The server's own JSON-RPC error.
     pub(crate) error: Option<Json>,
+    /// The server has run an earlier round of the request, whatever became of this one.
+    pub(crate) was_begun: bool,
 }
 
 /// The server has not acted on the request, except perhaps after `OutcomeUnknown`.
@@ -27,6 +29,8 @@ pub(crate) enum Kind {
     LoginRequired,
     /// The same request may work later.
     Unavailable,
+    /// The server refused a fresh token. Each further try would rotate the shared login.
+    TokenRejected,
     /// Trying again will not help.
     Refused,
     /// The request may work after a new handshake.
@@ -41,7 +45,8 @@ impl Fault {
     }
 
     pub(crate) fn new(kind: Kind, message: impl Display) -> Self {
-        Self { kind, message: printable(&message.to_string()), status: None, error: None }
+        let message = printable(&message.to_string());
+        Self { kind, message, status: None, error: None, was_begun: false }
     }
 
     pub(crate) fn unknown(message: impl Display) -> Self {
@@ -65,7 +70,7 @@ impl Fault {
         };
         let colon = if said.is_empty() { "" } else { ": " };
         let message = format!("the server answered {status}{colon}{said}");
-        Self { kind, message, status: Some(status), error }
+        Self { kind, message, status: Some(status), error, was_begun: false }
     }
 
     /// The result of a response to a request of the bridge's own.
@@ -97,14 +102,15 @@ impl Fault {
     }
 
     pub(crate) fn into_reply(self, request: &Message) -> Message {
+        const NOT_CARRIED_OUT: &str = "The request was not carried out";
         let (reason, advice) = match (self.kind, self.error) {
             (Kind::Refused | Kind::SessionLost, Some(error)) => return request.refuse(error),
-            (Kind::LoginRequired, _) => ("login_required", "The request was not carried out"),
-            (Kind::Unavailable | Kind::SessionLost, _) => {
+            (Kind::LoginRequired, _) if !self.was_begun => ("login_required", NOT_CARRIED_OUT),
+            (Kind::Refused, _) if !self.was_begun => ("refused", NOT_CARRIED_OUT),
+            (Kind::Unavailable | Kind::TokenRejected | Kind::SessionLost, _) if !self.was_begun => {
                 ("unavailable", "The request was not carried out; try again later")
             }
-            (Kind::Refused, _) => ("refused", "The request was not carried out"),
-            (Kind::OutcomeUnknown, _) => (
+            _ => (
                 "outcome_unknown",
                 "The outcome is unknown; check whether the request took effect before repeating it",
             ),
@@ -122,6 +128,7 @@ impl From<broker_client::Error> for Fault {
         let kind = match error.code() {
             _ if error.outcome_unknown() => Kind::OutcomeUnknown,
             Some(LoginRequired) => Kind::LoginRequired,
+            Some(ErrorCode::TokenRejected) => Kind::TokenRejected,
             Some(BadRequest | Forbidden | NotFound | ScopeDenied | TooLarge) => Kind::Refused,
             _ => Kind::Unavailable,
         };

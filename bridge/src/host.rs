@@ -24,15 +24,14 @@ pub(crate) struct Host {
     questions: Waiters<Message>,
 }
 
-/// A request that the host has been sent.
+/// A request that the host has been sent. Dropped while open, it is cancelled.
 pub(crate) struct Question {
     request: Message,
+    /// The request, under the id that the host knows it by.
+    pub(crate) sent: Message,
     wait: Wait<Message>,
-    withdrawal: Withdrawal,
+    lines: mpsc::Sender<Line>,
 }
-
-/// Tells the host, on drop, that its answer is no longer wanted.
-struct Withdrawal(Option<Json>, mpsc::Sender<Line>);
 
 impl Host {
     pub(crate) fn new() -> (Self, mpsc::Receiver<Line>) {
@@ -63,8 +62,7 @@ impl Host {
             }
         };
         self.send(sent.raw()).await;
-        let withdrawal = Withdrawal(Some(sent.cancellation().raw()), self.lines.clone());
-        Question { request, wait, withdrawal }
+        Question { request, sent, wait, lines: self.lines.clone() }
     }
 
     pub(crate) fn open_questions(&self) -> usize {
@@ -84,16 +82,14 @@ impl Host {
 impl Question {
     /// `None` when the server has cancelled the request.
     pub(crate) async fn answer(mut self) -> Option<Message> {
-        let response = self.wait.settled().await;
-        self.withdrawal.0 = None;
-        Some(response?.answering(&self.request))
+        Some(self.wait.settled().await?.answering(&self.request))
     }
 }
 
-impl Drop for Withdrawal {
+impl Drop for Question {
     fn drop(&mut self) {
-        if let Some(cancellation) = self.0.take() {
-            let lines = self.1.clone();
+        if self.wait.is_open() {
+            let (lines, cancellation) = (self.lines.clone(), self.sent.cancellation().raw());
             tokio::spawn(async move { lines.send(Some(cancellation)).await });
         }
     }

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use bytes::Bytes;
-use serde::de::{DeserializeOwned, Deserializer, SeqAccess, Visitor};
+use serde::de::{DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-/// Far above any real batch or list. Tiny items take many times their size once split.
+/// Far above any real array or object. Tiny items and fields take many times their size once split.
 const MAX_ITEMS: usize = 100_000;
 
 /// One valid JSON value, on one line.
@@ -72,10 +72,11 @@ impl Json {
 }
 
 impl Object {
+    /// `None` past [`MAX_ITEMS`] too.
     fn parse(bytes: &Bytes) -> Option<Self> {
-        let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(bytes).ok()?;
-        let slice = |raw: &RawValue| Json(bytes.slice_ref(raw.get().as_bytes()));
-        Some(Self(fields.into_iter().map(|(key, raw)| (key, slice(raw))).collect()))
+        let mut parser = serde_json::Deserializer::from_slice(bytes);
+        let fields = parser.deserialize_map(Fields(bytes)).ok()?;
+        parser.end().ok().map(|()| fields)
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&Json> {
@@ -125,6 +126,26 @@ impl Object {
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, &Json)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
+    }
+}
+
+struct Fields<'a>(&'a Bytes);
+
+impl<'de> Visitor<'de> for Fields<'_> {
+    type Value = Object;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    // The parser fails an object that is left before its end.
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Object, A::Error> {
+        let mut fields = BTreeMap::new();
+        for _ in 0..MAX_ITEMS {
+            let Some((key, raw)) = object.next_entry::<String, &RawValue>()? else { break };
+            fields.insert(key, Json(self.0.slice_ref(raw.get().as_bytes())));
+        }
+        Ok(Object(fields))
     }
 }
 
@@ -193,5 +214,47 @@ impl From<&str> for Json {
 impl From<Value> for Object {
     fn from(value: Value) -> Self {
         Json::from(value).fields()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{any_json, seeded};
+
+    fn rebuild(json: Json) -> Json {
+        match json.0[0] {
+            b'{' => {
+                Object(json.fields().0.into_iter().map(|(k, v)| (k, rebuild(v))).collect()).into()
+            }
+            b'[' => Json::array(json.items().into_iter().map(rebuild)),
+            _ => json,
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn opening_keeps_the_value_and_a_cut_text_is_refused(value in any_json(), cut: usize) {
+            let value = serde_json::json!({ "a": value });
+            let text = Bytes::from(format!("{value:#}"));
+            let (line, _) = Json::parse_object(text.clone()).unwrap();
+            prop_assert!(!line.0.contains(&b'\n'));
+            prop_assert_eq!(rebuild(line).read(), Some(value));
+            prop_assert!(Json::parse_object(text.slice(..cut % text.len())).is_none());
+        }
+    }
+
+    #[test]
+    fn an_object_has_a_limit_of_fields() {
+        let parse = |count| {
+            let fields: Vec<_> = (0..count).map(|key| format!(r#""{key}":0"#)).collect();
+            Object::parse(&format!("{{{}}}", fields.join(",")).into())
+        };
+        assert_eq!(parse(MAX_ITEMS).unwrap().0.len(), MAX_ITEMS);
+        assert!(parse(MAX_ITEMS + 1).is_none());
     }
 }

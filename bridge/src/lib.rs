@@ -25,6 +25,8 @@ mod relay;
 mod server;
 mod stdio;
 mod tasks;
+#[cfg(test)]
+mod testing;
 
 use std::io;
 use std::time::Duration;

@@ -14,7 +14,7 @@ use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, join_all};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_local;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::fault::{Fault, Kind};
 use crate::front::Front;
@@ -32,6 +32,7 @@ const MAX_AT_ONCE: usize = 128;
 const ROOM: u32 = 256 * 1024 * 1024;
 /// The least that one message takes of that room.
 const LEAST_ROOM: usize = 16 * 1024;
+const MAX_BATCH: usize = ROOM as usize / LEAST_ROOM;
 const NOTIFICATION_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long requests may run on after stdin has ended, as it does at once in a shell pipeline.
 const GRACE: Duration = Duration::from_secs(5);
@@ -124,17 +125,19 @@ impl Relay {
         let size = line.len().max(LEAST_ROOM * batch.as_ref().map_or(1, Vec::len));
         let room = u32::try_from(size).map(|size| self.room.clone().try_acquire_many_owned(size));
         let Ok(Ok(room)) = room else {
-            for part in batch.unwrap_or_else(|| vec![line]) {
-                self.send(self.turn_away(part)).await;
-            }
-            return;
+            let reply = match batch {
+                None => self.turn_away(line, 1),
+                Some(batch) => {
+                    as_batch(batch.iter().map(|part| self.turn_away(part.clone(), batch.len())))
+                }
+            };
+            return self.send(reply).await;
         };
         let work = match batch {
             None => self.start(line),
-            Some(batch) => join_all(batch.into_iter().map(|part| self.start(part)))
-                .map(|replies| replies.into_iter().flatten().collect::<Vec<_>>())
-                .map(|replies| (!replies.is_empty()).then(|| Json::array(replies)))
-                .boxed_local(),
+            Some(batch) => {
+                join_all(batch.into_iter().map(|part| self.start(part))).map(as_batch).boxed_local()
+            }
         };
         spawn_local(self.clone().complete(work, room));
     }
@@ -176,7 +179,7 @@ impl Relay {
         }
     }
 
-    async fn answer(self: Rc<Self>, request: Message, stop: Wait<()>) -> Option<Json> {
+    async fn answer(self: Rc<Self>, request: Message, mut stop: Wait<()>) -> Option<Json> {
         let outcome = tokio::select! {
             biased;
             stop = stop.settled() => match stop {
@@ -192,14 +195,31 @@ impl Relay {
         if request.method() == LISTEN {
             return self.front.answer(request).await;
         }
-        let _turn = self.turns.acquire().await;
-        timeout(self.timeout, self.front.answer(request)).await.unwrap_or_else(|_| {
-            spawn_local(self.clone().notify(request.cancellation()));
+        // A ping asks whether the bridge lives, and must not wait behind slow calls.
+        if self.turns.available_permits() == 0 && request.method() == "ping" {
+            return Ok(self.front.own_reply(request, Object::default()));
+        }
+        let mut deadline = std::pin::pin!(sleep(self.timeout));
+        let late = |kind, cause| {
             let seconds = self.timeout.as_secs();
-            Err(Fault::unknown(format_args!(
-                "the server gave no result within {seconds} s, which `--timeout` can raise"
-            )))
-        })
+            Fault::new(
+                kind,
+                format_args!("{cause} within {seconds} s, which `--timeout` can raise"),
+            )
+        };
+        let _turn = tokio::select! {
+            biased;
+            () = &mut deadline => return Err(late(Kind::Unavailable, "earlier requests left no turn")),
+            turn = self.turns.acquire() => turn,
+        };
+        tokio::select! {
+            biased;
+            outcome = self.front.answer(request) => outcome,
+            () = deadline => {
+                spawn_local(self.clone().notify(request.cancellation()));
+                Err(late(Kind::OutcomeUnknown, "the server gave no result"))
+            }
+        }
     }
 
     async fn notify(self: Rc<Self>, notification: Message) {
@@ -208,10 +228,16 @@ impl Relay {
     }
 
     /// Responses and cancellations still count when there is no room, because they make room.
-    fn turn_away(&self, text: Bytes) -> Option<Json> {
+    fn turn_away(&self, text: Bytes, batch_size: usize) -> Option<Json> {
         let message = Message::parse(text)?;
         if message.is_request() {
-            let fault = Fault::new(Kind::Unavailable, "too many requests are waiting");
+            let fault = match batch_size {
+                ..=MAX_BATCH => Fault::new(Kind::Unavailable, "too many requests are waiting"),
+                _ => Fault::new(
+                    Kind::Refused,
+                    format_args!("a batch holds {MAX_BATCH} messages at most"),
+                ),
+            };
             return Some(fault.into_reply(&message).raw());
         }
         if let Some(id) = message.cancelled_id() {
@@ -236,4 +262,9 @@ impl Relay {
         }
         Some(reply.raw())
     }
+}
+
+fn as_batch(replies: impl IntoIterator<Item = Option<Json>>) -> Option<Json> {
+    let mut replies = replies.into_iter().flatten().peekable();
+    replies.peek().is_some().then(|| Json::array(replies))
 }

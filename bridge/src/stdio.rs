@@ -136,3 +136,30 @@ impl Outline {
         parse(self.kept).or_else(|| parse(shortened)).map(|(_, fields)| fields).unwrap_or_default()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{any_json, seeded};
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn an_outline_has_the_outer_id_or_none(
+            (before, id, after) in (any_json(), any_json(), any_json()),
+            (chunk_size, cut) in (1..20_usize, any::<usize>()),
+        ) {
+            let id = Json::from(id.to_string().as_str());
+            let written = id.read::<serde_json::Value>().unwrap();
+            let text = format!(r#"{{"a":{{"id":{before}}},"id":{written},"z":{after}}}"#).into_bytes();
+            let mut outline = Outline::default();
+            text.chunks(chunk_size).for_each(|chunk| outline.feed(chunk));
+            prop_assert_eq!(outline.finish().get("id").cloned(), Some(id.clone()));
+            let shortened = Outline::of(&text[..cut % text.len()]);
+            prop_assert!(shortened.get("id").is_none_or(|found| *found == id));
+        }
+    }
+}

@@ -5,23 +5,28 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
-use tokio::sync::oneshot;
+use tokio::sync::oneshot::{self, error::TryRecvError};
 use tokio::task::{JoinHandle, spawn_local};
 
 use crate::message::Id;
 
 /// Background work that ends when this is dropped.
-pub(crate) struct Task(JoinHandle<()>);
+pub(crate) struct Task(Option<JoinHandle<()>>);
 
 impl Task {
     pub(crate) fn spawn(work: impl Future<Output = ()> + 'static) -> Self {
-        Self(spawn_local(work))
+        Self(Some(spawn_local(work)))
+    }
+
+    /// Lets the work run to its own end.
+    pub(crate) fn detach(mut self) {
+        self.0 = None;
     }
 }
 
 impl Drop for Task {
     fn drop(&mut self) {
-        self.0.abort();
+        self.0.iter().for_each(JoinHandle::abort);
     }
 }
 
@@ -71,8 +76,13 @@ impl<T> Waiters<T> {
 
 impl<T> Wait<T> {
     /// `None` when dismissed.
-    pub(crate) async fn settled(mut self) -> Option<T> {
+    pub(crate) async fn settled(&mut self) -> Option<T> {
         (&mut self.receiver).await.ok()
+    }
+
+    /// Whether it was neither settled nor dismissed. What it was settled with is lost.
+    pub(crate) fn is_open(&mut self) -> bool {
+        matches!(self.receiver.try_recv(), Err(TryRecvError::Empty))
     }
 }
 

@@ -57,8 +57,10 @@ impl Memory {
 
     pub(super) fn remember(&self, topic: &str, value: Option<Json>) {
         let value = value.unwrap_or_else(|| serde_json::Value::Null.into());
-        self.seen.replace(self.seen.take().with(topic, value));
-        self.has_news.set(true);
+        if self.seen.borrow().get(topic) != Some(&value) {
+            self.seen.replace(self.seen.take().with(topic, value));
+            self.has_news.set(true);
+        }
     }
 
     pub(super) fn recall(&self, topic: &str) -> Option<Json> {

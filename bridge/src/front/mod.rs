@@ -105,6 +105,7 @@ impl Front {
         match self.server.ask(request, Cause::Host).await {
             Ok(reply) => {
                 if self.is_failing.take() {
+                    self.server.wire.outage.fall_behind();
                     self.server.wire.outage.ease();
                 }
                 Ok(reply)
@@ -155,7 +156,7 @@ impl Front {
         self.stood_in.get() && code == Some(METHOD_NOT_FOUND)
     }
 
-    fn own_reply(&self, request: &Message, result: Object) -> Message {
+    pub(crate) fn own_reply(&self, request: &Message, result: Object) -> Message {
         let kind = self.server.is_stateless(request).then(|| "complete".into());
         request.reply(result.with_optional("resultType", kind))
     }

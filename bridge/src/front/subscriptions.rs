@@ -11,9 +11,8 @@ use super::Front;
 use crate::fault::Fault;
 use crate::json::Object;
 use crate::message::{METHOD_NOT_FOUND, Message};
-use crate::server::{ACKNOWLEDGED, Cause};
+use crate::server::{ACKNOWLEDGED, Cause, subscription_tag};
 
-const ID_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 const TOOLS_CHANGED: &str = "toolsListChanged";
 
 #[derive(Default)]
@@ -33,8 +32,7 @@ impl Front {
     pub(super) async fn listen(&self, request: &Message) -> Result<Message, Fault> {
         let subscription = Rc::new(Subscription {
             filter: request.params().object("notifications"),
-            tag: Object::default()
-                .with("_meta", Object::default().with_optional(ID_KEY, request.raw_id())),
+            tag: subscription_tag(request),
             is_acknowledged: Cell::new(false),
         });
         self.subscriptions.open.borrow_mut().retain(|open| open.strong_count() > 0);
@@ -89,6 +87,7 @@ impl Front {
                     let params =
                         subscription.tag.clone().with("notifications", &subscription.filter);
                     self.acknowledge(subscription, params).await;
+                    backoff.hold_after(&fault).await;
                 }
                 // The host listens because the bridge said that the tools may change.
                 Err(fault)

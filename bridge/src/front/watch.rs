@@ -22,6 +22,8 @@ pub(super) struct Login {
     /// A request of this bridge has been refused for want of a login or a scope.
     is_challenged: bool,
     is_needed: bool,
+    /// The daemon has said that there is no grant, so requests go without a credential.
+    is_anonymous: bool,
 }
 
 impl Login {
@@ -35,6 +37,7 @@ impl Login {
     }
 
     fn update(&mut self, grant: Option<GrantStatus>) {
+        self.is_anonymous = grant.is_none();
         self.grant = grant;
         self.is_challenged &= self.is_absent() || self.is_short_of_scopes();
         self.is_needed = self.is_absent() || self.is_challenged;
@@ -70,10 +73,11 @@ impl Front {
                     fault.message += &format!(". Or call the `{tool}` tool for a link to open");
                 }
             }
-            Kind::Unavailable => {
+            Kind::Unavailable | Kind::OutcomeUnknown => {
                 self.is_failing.set(true);
                 self.server.wire.outage.fall_behind();
             }
+            Kind::TokenRejected => self.is_failing.set(true),
             _ => {}
         }
         fault
@@ -86,15 +90,16 @@ impl Front {
         self.memory.locate(grant.as_ref());
         let (was_needed, before) = (self.needs_login(), self.login.borrow().stamp());
         let was_short_of_scopes = self.login.borrow().is_short_of_scopes();
+        let was_anonymous = self.login.borrow().is_anonymous;
         self.login.borrow_mut().update(grant);
         let (is_needed, after) = (self.needs_login(), self.login.borrow().stamp());
+        let has_changed = after != before && (before.is_some() || was_anonymous);
         // A new login may be another person's. After a step-up the session is worth keeping.
-        if before.is_some() && after != before && !(after.is_some() && was_short_of_scopes) {
+        if has_changed && !(after.is_some() && was_short_of_scopes) {
             self.server.forget_login();
         }
-        if (was_needed && !is_needed) || before.zip(after).is_some_and(|(old, new)| old != new) {
-            self.server.wire.outage.fall_behind();
-            self.server.wire.outage.ease();
+        if has_changed || (was_needed && !is_needed) {
+            self.server.wire.outage.note_login();
         }
         if was_needed != is_needed {
             self.announce("tools").await;
@@ -142,7 +147,7 @@ impl Front {
             }
             match timeout(CATCH_UP_TIMEOUT, Box::pin(self.catch_up())).await {
                 Ok(Ok(())) => {}
-                Ok(Err(fault)) if fault.kind == Kind::Refused => {}
+                Ok(Err(fault)) if matches!(fault.kind, Kind::Refused | Kind::TokenRejected) => {}
                 Ok(Err(fault)) if fault.is_login_required() => drop(self.notice(fault).await),
                 _ => outage.fall_behind(),
             }

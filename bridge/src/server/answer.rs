@@ -14,12 +14,14 @@ use super::sse::{Cursor, Decoder, Event, TooLarge};
 use crate::fault::Fault;
 use crate::host::note;
 use crate::message::Message;
-use crate::stdio::trim;
+use crate::stdio::{Outline, trim};
 
 /// What a server may send for one request. Past either, it is streaming without end.
 const ALLOWANCE: Allowance = Allowance { bytes: 4 * MAX_BODY_BYTES, messages: 100_000 };
 /// How long an answer that is of no more use may take to end.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
+const NOT_JSON_RPC: &str = "the server's answer is not JSON-RPC";
+pub(super) const CHECK_URL: &str = "; check that the URL is that of an MCP server";
 
 pub(super) struct Answer {
     body: Body,
@@ -65,7 +67,7 @@ impl Answer {
         Self { allowance: earlier.allowance, ..self.starting_at(earlier.cursor()) }
     }
 
-    /// Reads up to the response to `request`. Whatever comes before it goes to `other`.
+    /// Reads up to the response to `request`. Whatever comes before it, or in one batch with it, goes to `other`.
     pub(super) async fn reply_to(
         &mut self,
         request: &Message,
@@ -76,6 +78,9 @@ impl Answer {
             let is_refusal =
                 message.error().is_some() && !(self.is_stream() && message.id().is_usable());
             if message.is_response() && (message.id() == request.id() || is_refusal) {
+                while let Some(rest) = self.messages.pop_front() {
+                    other(rest).await;
+                }
                 return Ok(message);
             }
             other(message).await;
@@ -86,12 +91,14 @@ impl Answer {
     pub(super) async fn next(&mut self) -> Result<Option<Message>, Fault> {
         while self.messages.is_empty() {
             let Some(text) = self.next_text().await? else { return Ok(None) };
-            self.messages = Message::parse_all(text).into();
+            self.messages = Message::parse_all(text.clone()).into();
             if self.messages.is_empty() {
                 if !self.is_stream() {
-                    return Err(Fault::unknown("the server's answer is not JSON-RPC"));
+                    let advice = if text.starts_with(b"<") { CHECK_URL } else { "" };
+                    return Err(Fault::unknown(format_args!("{NOT_JSON_RPC}{advice}")));
                 }
                 note("an event from the server is not JSON-RPC, and was not relayed");
+                self.messages.extend(in_place_of_response(&text));
             }
         }
         self.spend(0, 1)?;
@@ -194,4 +201,13 @@ impl Answer {
         note(&message);
         Fault::unknown(message)
     }
+}
+
+/// An error for the request that an unreadable response names, which would otherwise wait on.
+fn in_place_of_response(text: &[u8]) -> Option<Message> {
+    let outline = Outline::of(text);
+    let has_outcome = outline.has("result") || outline.has("error");
+    let broken = Message::from(outline);
+    (has_outcome && broken.is_response() && broken.id().is_usable())
+        .then(|| Fault::unknown(NOT_JSON_RPC).into_reply(&broken))
 }

@@ -2,17 +2,18 @@
 //! response may come on any stream.
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use broker_client::Body;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri};
-use tokio::task::spawn_local;
 
 use super::answer::Answer;
 use super::wire::{Cause, PROTOCOL_VERSION, Wire};
 use crate::fault::{Fault, Kind};
-use crate::message::{self, INTERNAL_ERROR, METHOD_NOT_FOUND, Message};
-use crate::tasks::{Wait, Waiters};
+use crate::host::note;
+use crate::json::Json;
+use crate::message::{self, INTERNAL_ERROR, INVALID_PARAMS, Id, METHOD_NOT_FOUND, Message};
+use crate::tasks::{Task, Wait, Waiters};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
@@ -26,13 +27,23 @@ pub(super) struct Channel {
     /// The session's id and revision.
     headers: RefCell<HeaderMap>,
     waiting: Waiters<Message>,
+    asked: RefCell<Vec<Weak<Asked>>>,
     lost: Cell<bool>,
+}
+
+/// A server's request that waits for the host.
+struct Asked {
+    id: Id,
+    id_at_host: Option<Json>,
+    /// The host's request on whose stream it came.
+    call: Option<Message>,
 }
 
 impl Channel {
     pub(super) fn new(wire: &Rc<Wire>, endpoint: Option<Uri>) -> Rc<Self> {
-        let (headers, lost) = Default::default();
-        Rc::new(Self { wire: wire.clone(), endpoint, headers, waiting: Waiters::new(), lost })
+        let (headers, asked, lost) = Default::default();
+        let (wire, waiting) = (wire.clone(), Waiters::new());
+        Rc::new(Self { wire, endpoint, headers, waiting, asked, lost })
     }
 
     /// Adopts the revision in the response to `initialize`.
@@ -84,24 +95,32 @@ impl Channel {
         self.waiting.add(request.id()).ok_or_else(in_use)
     }
 
-    /// Hands a message to whom it concerns. A response that nobody waits for is dropped.
+    /// Hands on a message from a stream that belongs to no request.
     pub(super) async fn deliver(self: &Rc<Self>, message: Message) {
+        if let Some(question) = self.deliver_during(None, message).await {
+            question.detach();
+        }
+    }
+
+    /// Hands a message to whom it concerns. A response that nobody waits for is dropped. A request
+    /// to the host stays open for as long as the task that is returned.
+    pub(super) async fn deliver_during(
+        self: &Rc<Self>,
+        call: Option<&Message>,
+        message: Message,
+    ) -> Option<Task> {
         let host = &self.wire.host;
         if message.is_response() {
             self.waiting.settle(&message.id().clone(), message);
         } else if !message.is_request() {
-            host.notify(&message).await;
+            host.notify(&self.with_id_at_host(call, message)?).await;
         } else if host.open_questions() >= MAX_QUESTIONS {
             let error = message::error(INTERNAL_ERROR, "too many requests are waiting");
             let _ = self.tell(&message.refuse(error), Cause::Background).await;
         } else {
-            let (question, channel) = (host.ask(message).await, self.clone());
-            spawn_local(async move {
-                if let Some(response) = question.answer().await {
-                    let _ = channel.tell(&response, Cause::Background).await;
-                }
-            });
+            return Some(Box::pin(self.clone().ask_host(call, message)).await);
         }
+        None
     }
 
     pub(super) fn has_session(&self) -> bool {
@@ -123,12 +142,9 @@ impl Channel {
     }
 
     pub(super) fn classify(&self, mut fault: Fault) -> Fault {
-        let said = fault.message.to_ascii_lowercase();
         let is_forgotten = match fault.status {
             Some(StatusCode::NOT_FOUND) => fault.code() != Some(METHOD_NOT_FOUND),
-            Some(StatusCode::BAD_REQUEST) => {
-                said.contains("session") || said.contains("not initialized")
-            }
+            Some(StatusCode::BAD_REQUEST) => blames_session(&fault),
             _ => false,
         };
         if is_forgotten && self.has_session() {
@@ -136,4 +152,48 @@ impl Channel {
         }
         fault
     }
+
+    async fn ask_host(self: Rc<Self>, call: Option<&Message>, request: Message) -> Task {
+        let id = request.id().clone();
+        let question = self.wire.host.ask(request).await;
+        let asked = Rc::new(Asked { id, id_at_host: question.sent.raw_id(), call: call.cloned() });
+        self.asked.borrow_mut().retain(|asked| asked.strong_count() > 0);
+        self.asked.borrow_mut().push(Rc::downgrade(&asked));
+        Task::spawn(async move {
+            let Some(response) = question.answer().await else { return };
+            let Err(fault) = self.tell(&response, Cause::Background).await else { return };
+            let lost = format!("the host's answer to the server's request was lost: {fault}");
+            note(&lost);
+            if let Some(call) = &asked.call {
+                self.waiting.settle(call.id(), Fault::unknown(lost).into_reply(call));
+            }
+        })
+    }
+
+    /// Makes a cancellation name its request as the host knows it. `None` when that is not open.
+    fn with_id_at_host(&self, call: Option<&Message>, notification: Message) -> Option<Message> {
+        let Some(id) = notification.cancelled_id() else { return Some(notification) };
+        let asked = self.asked.borrow();
+        let open = asked.iter().filter_map(Weak::upgrade).filter(|asked| asked.id == id);
+        // A server without sessions uses the same ids on each call's stream.
+        let is_on_this_stream =
+            |asked: &Rc<Asked>| asked.call.as_ref().map(Message::id) == call.map(Message::id);
+        let id_at_host = open.max_by_key(is_on_this_stream)?.id_at_host.clone();
+        if Id::of(id_at_host.as_ref()) == id {
+            return Some(notification);
+        }
+        let params = notification.params().with_optional("requestId", id_at_host);
+        Some(notification.with("params", params))
+    }
+}
+
+/// Whether a 400 is about the MCP session, and not about an argument with such a name.
+fn blames_session(fault: &Fault) -> bool {
+    let said = fault.message.to_ascii_lowercase();
+    if fault.code() == Some(INVALID_PARAMS) {
+        return said.contains("session id");
+    }
+    let mut words = said.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    words.any(|word| matches!(word, "session" | "sessionid" | "session_id"))
+        || said.contains("not initialized")
 }

@@ -65,3 +65,40 @@ impl Cookie {
         Some(Self { name: name.trim().into(), value: value.trim().into(), expires })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    const LIVE: &str = "(; Path=/|; Max-Age=9223372036854775807|; max-age=60|; expires=[ -:]{0,9})";
+    const DEAD: &str = "(; MAX-AGE=(0|-1)|; Expires=Thu, 01-Jan-1970 00:00:01 GMT)";
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_last_live_value_of_each_name_is_sent(
+            cookies in vec(("[a-d]", "[a-z=\"]{0,4}", LIVE, proptest::option::of(DEAD)), 0..12),
+        ) {
+            let (mut response, mut live) = (HeaderMap::new(), BTreeMap::new());
+            for (name, value, kept, ended) in cookies {
+                let header = format!(" {name} = {value}{}", ended.as_ref().unwrap_or(&kept));
+                response.append(SET_COOKIE, header.parse().unwrap());
+                live.insert(name.clone(), ended.is_none().then(|| format!("{name}={value}")));
+            }
+            let (mut jar, mut request) = (Cookies::default(), HeaderMap::new());
+            jar.store(&response);
+            jar.attach(&mut request);
+            let header = request.get(COOKIE).map_or("", |header| header.to_str().unwrap());
+            let mut sent: Vec<_> = header.split_terminator("; ").collect();
+            sent.sort_unstable();
+            prop_assert_eq!(sent, live.into_values().flatten().collect::<Vec<_>>());
+        }
+    }
+}

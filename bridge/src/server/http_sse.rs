@@ -43,7 +43,7 @@ pub(super) async fn ask(
     request: &Message,
     cause: Cause,
 ) -> Result<Message, Fault> {
-    let reply = channel.expect(request)?;
+    let mut reply = channel.expect(request)?;
     channel.tell(request, cause).await?;
     Ok(reply.settled().await.ok_or_else(Fault::unanswered)?.answering(request))
 }

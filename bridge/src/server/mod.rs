@@ -34,7 +34,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use self::session::Session;
-pub(crate) use self::stateless::{ACKNOWLEDGED, LISTEN, Stateless};
+pub(crate) use self::stateless::{ACKNOWLEDGED, LISTEN, Stateless, subscription_tag};
 pub(crate) use self::wire::{Cause, Wire};
 use self::wishes::Wishes;
 pub(crate) use self::wishes::{agree_on_revision, bridge_info, offers_only_handshakes};
@@ -86,7 +86,7 @@ impl Server {
             return self.stateless.ask(request, cause).await;
         }
         match self.ask_in_session(request, cause).await {
-            Err(fault) if fault.kind == Kind::SessionLost => {
+            Err(fault) if fault.kind == Kind::SessionLost && !fault.was_begun => {
                 // The server may have been replaced by one with other tools.
                 self.wire.outage.fall_behind();
                 self.ask_in_session(request, cause).await

@@ -5,6 +5,9 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 
+use crate::fault::{Fault, Kind};
+use crate::host::note;
+
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// After this long without a pause, the next failure is a new outage.
@@ -14,6 +17,7 @@ const RECOVERED: Duration = Duration::from_secs(10);
 pub(crate) struct Outage {
     behind: Notify,
     eased: watch::Sender<()>,
+    logins: watch::Sender<()>,
 }
 
 /// Growing pauses, cut short when there is reason for hope.
@@ -21,6 +25,7 @@ pub(crate) struct Backoff {
     pause: Duration,
     woke: Instant,
     eased: watch::Receiver<()>,
+    logins: watch::Receiver<()>,
 }
 
 impl Outage {
@@ -38,12 +43,27 @@ impl Outage {
         self.eased.send_replace(());
     }
 
+    pub(crate) fn note_login(&self) {
+        self.logins.send_replace(());
+        self.fall_behind();
+        self.ease();
+    }
+
     pub(crate) fn backoff(&self) -> Backoff {
-        Backoff { pause: FIRST_PAUSE, woke: Instant::now(), eased: self.eased.subscribe() }
+        let (eased, logins) = (self.eased.subscribe(), self.logins.subscribe());
+        Backoff { pause: FIRST_PAUSE, woke: Instant::now(), eased, logins }
     }
 }
 
 impl Backoff {
+    /// Waits for the next login if the token was rejected, since each try would rotate it.
+    pub(crate) async fn hold_after(&mut self, fault: &Fault) {
+        if fault.kind == Kind::TokenRejected {
+            note(format_args!("not listening for changes until the next login: {fault}"));
+            let _ = self.logins.changed().await;
+        }
+    }
+
     pub(crate) async fn wait(&mut self) {
         if self.woke.elapsed() > RECOVERED {
             self.reset();

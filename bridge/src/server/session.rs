@@ -2,9 +2,12 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use tokio::sync::OnceCell;
+use tokio::time::timeout;
 
+use super::answer::CHECK_URL;
 use super::channel::Channel;
 use super::stateless::{self, Stateless};
 use super::translate::Translator;
@@ -12,9 +15,12 @@ use super::wire::Cause;
 use super::wishes::Wishes;
 use super::{http_sse, streamable};
 use crate::fault::{Fault, Kind};
+use crate::host::note;
 use crate::json::{Json, Object};
 use crate::message::{METHOD_NOT_FOUND, Message, UNSUPPORTED_VERSION};
 use crate::tasks::Task;
+
+const RESTORE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Session {
     /// The successful response to `initialize`.
@@ -61,7 +67,7 @@ impl Session {
             None if second.is_outage() => Err(second),
             None if refusal.error.is_some() => Err(refusal),
             None => {
-                let message = format!("{refusal}; check that the URL is that of an MCP server");
+                let message = format!("{refusal}{CHECK_URL}");
                 Err(Fault { message, ..refusal })
             }
         }
@@ -73,11 +79,7 @@ impl Session {
     }
 
     pub(super) async fn ask(&self, request: &Message, cause: Cause) -> Result<Message, Fault> {
-        let outcome = match &self.transport {
-            Transport::Streamable(channel) => streamable::ask(channel, request, cause).await,
-            Transport::HttpSse { channel, .. } => http_sse::ask(channel, request, cause).await,
-            Transport::Translated(translator) => Box::pin(translator.ask(request, cause)).await,
-        };
+        let outcome = self.exchange(request, cause).await;
         if outcome.as_ref().is_ok_and(|reply| reply.result().is_some()) {
             self.wishes.note(request);
         }
@@ -134,8 +136,16 @@ impl Session {
         }
     }
 
+    async fn exchange(&self, request: &Message, cause: Cause) -> Result<Message, Fault> {
+        match &self.transport {
+            Transport::Streamable(channel) => streamable::ask(channel, request, cause).await,
+            Transport::HttpSse { channel, .. } => http_sse::ask(channel, request, cause).await,
+            Transport::Translated(translator) => Box::pin(translator.ask(request, cause)).await,
+        }
+    }
+
     async fn finish_handshake(&self, cause: Cause) -> Result<Option<Task>, Fault> {
-        // A server that only dislikes one of these messages can still serve the host.
+        // A server that only dislikes this message can still serve the host.
         let unless_outage = |fault: Fault| if fault.is_outage() { Err(fault) } else { Ok(()) };
         self.tell(&self.wishes.initialized(), cause).await.or_else(unless_outage)?;
         let stream = match &self.transport {
@@ -145,13 +155,29 @@ impl Session {
             Transport::HttpSse { .. } => None,
             Transport::Translated(translator) => {
                 translator.start_listening();
-                return Ok(None);
+                None
             }
         };
         for request in self.wishes.requests() {
-            self.ask(&request, cause).await.map(drop).or_else(unless_outage)?;
+            self.restore(&request, cause).await?;
         }
         Ok(stream)
+    }
+
+    /// Repeats a wish of the host's. One that the server fails is dropped, or it would fail each
+    /// new session. Its 404 says nothing of this session either.
+    async fn restore(&self, wish: &Message, cause: Cause) -> Result<(), Fault> {
+        let outcome = timeout(RESTORE_TIMEOUT, self.exchange(wish, cause)).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(Fault::unanswered()));
+        match outcome.and_then(|reply| Fault::unless_error(&reply).map(drop)) {
+            Err(fault) if fault.kind != Kind::Unavailable => {
+                let (method, uri) = (wish.method(), wish.params().text("uri").unwrap_or_default());
+                note(format_args!("dropped the host's earlier {method} {uri}: {fault}"));
+                self.wishes.forget(wish);
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     /// Notes when the server has forgotten the session, or no longer speaks its revision.

@@ -117,7 +117,11 @@ impl Decoder {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::testing::seeded;
 
     fn decode(stream: &[u8], chunk_size: usize) -> (Vec<String>, Cursor) {
         let (mut decoder, mut events) = (Decoder::default(), Vec::new());
@@ -139,6 +143,25 @@ mod tests {
                 assert_eq!(events, ["|é", "e|a\n\n b"]);
                 assert_eq!(cursor.retry, Some(Duration::from_millis(70)));
             }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn events_come_out_as_they_went_in(
+            events in vec(("[a-z]{0,3}", "[a :é\n]{0,12}", "(:[a :]{0,3}\n|dat: a\n)?"), 0..5),
+            ending in "\n|\r\n|\r",
+            chunk_size in 1..40_usize,
+        ) {
+            let (mut stream, mut expected) = (String::new(), Vec::new());
+            for (kind, data, noise) in events {
+                let lines = data.replace('\n', "\ndata: ");
+                stream += &format!("event:{kind}\n{noise}data: {lines}\n\n");
+                expected.push(format!("{kind}|{data}"));
+            }
+            prop_assert_eq!(decode(stream.replace('\n', &ending).as_bytes(), chunk_size).0, expected);
         }
     }
 

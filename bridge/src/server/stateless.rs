@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use http::{HeaderMap, HeaderName};
+use tokio::sync::Notify;
 
 use super::answer::Answer;
 use super::marks::{Marks, encode};
@@ -18,6 +19,7 @@ pub(super) const REVISION: &str = "2026-07-28";
 pub(super) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 pub(super) const CLIENT_KEY: &str = "io.modelcontextprotocol/clientInfo";
 pub(super) const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
+const SUBSCRIPTION_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 pub(crate) const LISTEN: &str = "subscriptions/listen";
 pub(crate) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
@@ -52,7 +54,7 @@ impl Stateless {
     }
 
     /// Follows one `subscriptions/listen` stream to its end. The acknowledgement goes to the
-    /// caller, and the other notifications to the host.
+    /// caller, and the other notifications to the host. A cancellation counts as a graceful end.
     pub(crate) async fn listen(
         &self,
         request: &Message,
@@ -60,11 +62,21 @@ impl Stateless {
         acknowledged: impl AsyncFn(Message),
     ) -> Result<Message, Fault> {
         let mut answer = self.post(request, cause).await?.without_end();
+        let cancelled = Notify::new();
         let deliver = async |message: Message| match message.method() {
             ACKNOWLEDGED => acknowledged(message).await,
+            _ if message.cancelled_id().as_ref() == Some(request.id()) => {
+                cancelled.notify_one();
+                std::future::pending().await
+            }
             _ => self.deliver(message).await,
         };
-        Ok(answer.reply_to(request, deliver).await?.answering(request))
+        tokio::select! {
+            reply = answer.reply_to(request, deliver) => Ok(reply?.answering(request)),
+            () = cancelled.notified() => {
+                Ok(request.reply(subscription_tag(request).with("resultType", "complete")))
+            }
+        }
     }
 
     async fn ask_once(&self, request: &Message, cause: Cause) -> Result<Message, Fault> {
@@ -131,6 +143,12 @@ impl Stateless {
         }
         reply.with("result", page.with("tools", Json::array(tools)))
     }
+}
+
+/// The `_meta` that names the subscription which `listen` opens.
+pub(crate) fn subscription_tag(listen: &Message) -> Object {
+    let meta = Object::default().with_optional(SUBSCRIPTION_KEY, listen.raw_id());
+    Object::default().with("_meta", meta)
 }
 
 /// The host may call a tool that it has not listed through this bridge, or that has changed.

@@ -1,5 +1,6 @@
 //! Streamable HTTP with a handshake: 2025-03-26 to 2025-11-25.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use super::sse::Cursor;
 use super::wire::{Cause, Wire};
 use crate::fault::{Fault, Kind};
 use crate::message::Message;
+use crate::tasks::Task;
 
 /// The pause before resuming a stream whose server named none.
 const DEFAULT_RETRY: Duration = Duration::from_millis(500);
@@ -35,22 +37,34 @@ pub(super) async fn ask(
     request: &Message,
     cause: Cause,
 ) -> Result<Message, Fault> {
-    let elsewhere = channel.expect(request)?;
+    let mut elsewhere = channel.expect(request)?;
+    // What the server asks of the host meanwhile is cancelled, unless the request succeeds.
+    let questions = RefCell::new(Vec::new());
+    let deliver = async |other| {
+        let question = channel.deliver_during(Some(request), other).await;
+        questions.borrow_mut().extend(question);
+    };
     let reply = tokio::select! {
         biased;
         Some(reply) = elsewhere.settled() => reply,
-        reply = follow(channel, request, cause) => reply?,
+        reply = follow(channel, request, cause, &deliver) => reply?,
     };
+    questions.take().into_iter().filter(|_| reply.result().is_some()).for_each(Task::detach);
     Ok(reply.answering(request))
 }
 
 /// Reads the request's own stream, across the cuts that the server lets it resume from.
-async fn follow(channel: &Rc<Channel>, request: &Message, cause: Cause) -> Result<Message, Fault> {
+async fn follow(
+    channel: &Channel,
+    request: &Message,
+    cause: Cause,
+    deliver: &impl AsyncFn(Message),
+) -> Result<Message, Fault> {
     let mut answer = channel.post(request, cause).await?;
     let mut fruitless = 0;
     loop {
         let (before, opened) = (answer.cursor().last_id, Instant::now());
-        let cut = match answer.reply_to(request, async |other| channel.deliver(other).await).await {
+        let cut = match answer.reply_to(request, deliver).await {
             Ok(reply) => {
                 answer.discard();
                 return Ok(reply);
@@ -84,11 +98,14 @@ async fn follow(channel: &Rc<Channel>, request: &Message, cause: Cause) -> Resul
 /// Keeps the GET stream open for as long as the server offers one.
 pub(super) async fn listen(channel: Rc<Channel>) {
     let mut backoff = channel.wire.outage.backoff();
-    let (mut cursor, mut has_worked) = (Cursor::default(), false);
+    let (mut cursor, mut has_worked, mut has_gap) = (Cursor::default(), false, false);
     loop {
         match channel.get(cursor.last_id.clone(), Cause::Background).await {
             Ok(answer) => {
                 has_worked = true;
+                if has_gap {
+                    channel.wire.outage.fall_behind();
+                }
                 let mut answer = answer.starting_at(cursor);
                 while let Ok(Some(message)) = answer.next().await {
                     backoff.reset();
@@ -96,16 +113,20 @@ pub(super) async fn listen(channel: Rc<Channel>) {
                 }
                 // Resuming before an oversized event would only bring it again.
                 cursor = if answer.is_past_limit() { Cursor::default() } else { answer.cursor() };
+                has_gap = cursor.last_id.is_none();
                 if let Some(retry) = cursor.retry {
                     sleep(retry).await;
                     continue;
                 }
             }
             // The server has not yet noticed that the last stream is gone.
-            Err(fault) if fault.status == Some(StatusCode::CONFLICT) || fault.is_outage() => {}
+            Err(fault) if fault.status == Some(StatusCode::CONFLICT) || fault.is_outage() => {
+                has_gap = true;
+                backoff.hold_after(&fault).await;
+            }
             Err(fault) => match channel.classify(fault).kind {
                 Kind::SessionLost if has_worked => return channel.lose(),
-                _ if cursor.last_id.take().is_some() => {}
+                _ if cursor.last_id.take().is_some() => has_gap = true,
                 _ => return,
             },
         }

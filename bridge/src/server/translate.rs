@@ -1,9 +1,11 @@
 //! Lets a host that opens with `initialize` use a server that speaks only 2026-07-28.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
+use http::StatusCode;
 use serde_json::json;
 use tokio::sync::{Mutex, oneshot};
 use tokio::time::{sleep, timeout};
@@ -31,8 +33,13 @@ pub(super) struct Translator {
     /// What the host said of itself in `initialize`, as each request has to repeat it.
     meta: Object,
     listener: RefCell<Option<Task>>,
+    /// The resources that the listener follows.
+    uris: RefCell<BTreeSet<String>>,
     resubscribing: Mutex<()>,
 }
+
+/// Takes the server's first word on a listener. It is dropped when an outage prevents one.
+type Verdict = oneshot::Sender<Result<(), Fault>>;
 
 impl Translator {
     /// Answers `initialize` from `server/discover`.
@@ -56,8 +63,8 @@ impl Translator {
             .with("serverInfo", about.unwrap_or_else(bridge_info))
             .with_optional("instructions", server.get("instructions").cloned());
         let (stateless, wishes) = (stateless.clone(), wishes.clone());
-        let (listener, resubscribing) = Default::default();
-        let translator = Self { discovery, stateless, wishes, meta, listener, resubscribing };
+        let (listener, uris, resubscribing) = Default::default();
+        let translator = Self { discovery, stateless, wishes, meta, listener, uris, resubscribing };
         Ok((translator, initialize.reply(welcome)))
     }
 
@@ -67,10 +74,13 @@ impl Translator {
             SUBSCRIBE | UNSUBSCRIBE if !self.offers("resources", "subscribe") => {
                 return refuse(METHOD_NOT_FOUND, "The server offers no subscriptions");
             }
-            SET_LEVEL | SUBSCRIBE | UNSUBSCRIBE if !self.wishes.note(request) => {
+            SET_LEVEL if !self.wishes.note(request) => {
                 return refuse(INVALID_PARAMS, "Invalid params");
             }
-            SUBSCRIBE | UNSUBSCRIBE => self.resubscribe().await,
+            SUBSCRIBE | UNSUBSCRIBE => match request.params().text("uri") {
+                Some(uri) => self.resubscribe(uri, request.method() == SUBSCRIBE).await?,
+                None => return refuse(INVALID_PARAMS, "Invalid params"),
+            },
             SET_LEVEL | "ping" => {}
             _ => return Ok(in_older_shape(request, self.ask_in_rounds(request, cause).await?)),
         }
@@ -78,7 +88,7 @@ impl Translator {
     }
 
     pub(super) fn start_listening(&self) {
-        self.listener.replace(self.listen(oneshot::channel().0));
+        self.listener.replace(self.listen(&self.uris.borrow(), oneshot::channel().0));
     }
 
     /// Turns each `input_required` into requests to the host, and asks again with the answers.
@@ -88,9 +98,11 @@ impl Translator {
         let params = params.with("_meta", meta.with_optional(LEVEL_KEY, self.wishes.level()));
         let mut next = request.with("params", &params);
         for round in 0..MAX_ROUNDS {
-            let reply = self.stateless.ask(&next, cause).await?;
+            let reply = self.stateless.ask(&next, cause).await;
+            let reply = reply.map_err(|fault| Fault { was_begun: round > 0, ..fault })?;
             let Some(needs) = input_required(&reply) else { return Ok(reply.answering(request)) };
-            let responses = self.gather(&needs.object("inputRequests")).await?;
+            let responses = self.gather(&needs.object("inputRequests")).await;
+            let responses = responses.map_err(|fault| Fault { was_begun: true, ..fault })?;
             if responses.is_none() {
                 sleep(POLL_PAUSE * round).await;
             }
@@ -119,28 +131,35 @@ impl Translator {
     }
 
     /// A filter cannot change, so a new stream opens, and the old one closes once that is in force.
-    async fn resubscribe(&self) {
+    async fn resubscribe(&self, uri: String, is_wanted: bool) -> Result<(), Fault> {
         let _alone = self.resubscribing.lock().await;
-        let (acknowledge, acknowledged) = oneshot::channel();
-        let listener = self.listen(acknowledge);
-        let _ = timeout(ACKNOWLEDGEMENT_TIMEOUT, acknowledged).await;
-        self.listener.replace(listener);
+        let mut uris = self.uris.borrow().clone();
+        let has_changed = if is_wanted { uris.insert(uri) } else { uris.remove(&uri) };
+        if has_changed {
+            let (verdict, heard) = oneshot::channel();
+            let listener = self.listen(&uris, verdict);
+            if let Ok(Ok(Err(refusal))) = timeout(ACKNOWLEDGEMENT_TIMEOUT, heard).await {
+                return Err(refusal);
+            }
+            self.listener.replace(listener);
+            self.uris.replace(uris);
+        }
+        Ok(())
     }
 
-    fn listen(&self, acknowledge: oneshot::Sender<()>) -> Option<Task> {
+    fn listen(&self, uris: &BTreeSet<String>, verdict: Verdict) -> Option<Task> {
         let mut filter = Object::default();
         for list in ["tools", "prompts", "resources"] {
             if self.offers(list, "listChanged") {
                 filter = filter.with(&format!("{list}ListChanged"), json!(true));
             }
         }
-        let uris = self.wishes.subscriptions();
         if !uris.is_empty() {
-            filter = filter.with("resourceSubscriptions", Json::array(uris));
+            filter = filter.with("resourceSubscriptions", json!(uris));
         }
         (filter != Object::default()).then(|| {
             let params = Object::default().with("_meta", &self.meta).with("notifications", filter);
-            Task::spawn(keep_listening(self.stateless.clone(), params, acknowledge))
+            Task::spawn(keep_listening(self.stateless.clone(), params, verdict))
         })
     }
 
@@ -160,23 +179,36 @@ async fn discover(stateless: &Stateless, meta: &Object, cause: Cause) -> Result<
     Ok(discovery.clone())
 }
 
-async fn keep_listening(stateless: Rc<Stateless>, params: Object, first: oneshot::Sender<()>) {
+async fn keep_listening(stateless: Rc<Stateless>, params: Object, first: Verdict) {
     let outage = &stateless.wire.outage;
     let (mut backoff, first) = (outage.backoff(), Cell::new(Some(first)));
     let acknowledged = async |_| match first.take() {
-        Some(first) => first.send(()).unwrap_or_default(),
+        Some(first) => drop(first.send(Ok(()))),
         // Changes may have been missed between two streams.
         None => outage.fall_behind(),
     };
     loop {
         let request = Message::request(LISTEN, params.clone());
-        match stateless.listen(&request, Cause::Background, &acknowledged).await {
-            Ok(reply) if reply.error().is_some() => return,
-            Err(fault) if !fault.is_outage() => return,
-            _ => drop(first.take()),
+        let outcome = stateless.listen(&request, Cause::Background, &acknowledged).await;
+        match (outcome.and_then(|reply| Fault::unless_error(&reply).map(drop)), first.take()) {
+            // Another filter may be accepted, and the listener before this one still works.
+            (Err(fault), Some(first)) if is_refusal(&fault) && !first.is_closed() => {
+                return drop(first.send(Err(fault)));
+            }
+            (Err(fault), _) if !fault.is_outage() => return,
+            (Err(fault), first) => {
+                drop(first);
+                backoff.hold_after(&fault).await;
+            }
+            (Ok(()), _) => {}
         }
         backoff.wait().await;
     }
+}
+
+fn is_refusal(fault: &Fault) -> bool {
+    matches!(fault.kind, Kind::Refused | Kind::TokenRejected)
+        || fault.status == Some(StatusCode::INTERNAL_SERVER_ERROR)
 }
 
 fn input_required(reply: &Message) -> Option<Object> {

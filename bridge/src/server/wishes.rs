@@ -69,6 +69,14 @@ impl Wishes {
         }
     }
 
+    /// Takes back one of [`Self::requests`].
+    pub(super) fn forget(&self, request: &Message) {
+        match request.params().text("uri") {
+            Some(uri) => drop(self.subscriptions.borrow_mut().remove(&uri)),
+            None => drop(self.level.take()),
+        }
+    }
+
     pub(super) fn promise_revision(&self, revision: &str) {
         if let Some(initialize) = self.initialize.borrow_mut().as_mut() {
             let params = initialize.params().with("protocolVersion", revision);
@@ -101,16 +109,12 @@ impl Wishes {
         self.level.borrow().as_deref().map(Json::from)
     }
 
-    pub(super) fn subscriptions(&self) -> Vec<Json> {
-        self.subscriptions.borrow().iter().map(|uri| uri.as_str().into()).collect()
-    }
-
     /// The requests that restore the log level and the subscriptions.
     pub(super) fn requests(&self) -> Vec<Message> {
         let request =
             |method, key, value| Message::request(method, Object::default().with(key, value));
-        let subscriptions =
-            self.subscriptions().into_iter().map(|uri| request(SUBSCRIBE, "uri", uri));
+        let uris = self.subscriptions.borrow();
+        let subscriptions = uris.iter().map(|uri| request(SUBSCRIBE, "uri", uri.as_str().into()));
         self.level()
             .map(|level| request(SET_LEVEL, "level", level))
             .into_iter()

@@ -173,20 +173,29 @@ impl StreamableHttpClient for Backend {
             return successful(&response).map(|()| StreamableHttpPostResponse::Accepted);
         };
         let is_discovery = matches!(request.request, ClientRequest::DiscoverRequest(_));
-        if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS {
-            let error = match self.read_message(response.into_body()).await {
-                Ok(ServerJsonRpcMessage::Error(refusal))
-                    if !(is_discovery && offers_handshake(&refusal.error)) =>
-                {
-                    refusal.error
+        let has_events = status.is_success() && is_stream(&response);
+        if is_discovery && !has_events && status != StatusCode::TOO_MANY_REQUESTS {
+            let reply = match self.read_message(response.into_body()).await {
+                Ok(result @ ServerJsonRpcMessage::Response(_)) if status.is_success() => result,
+                Ok(ServerJsonRpcMessage::Error(refusal)) if !offers_handshake(&refusal.error) => {
+                    ServerJsonRpcMessage::error(refusal.error, Some(request.id))
                 }
                 // An ordinary error tells rmcp to go on with `initialize`.
-                _ if is_discovery => {
-                    ErrorData::invalid_request(format!("the server answered {status}"), None)
+                _ => {
+                    let message = format!("the server answered {status}");
+                    let error = ErrorData::invalid_request(message, None);
+                    ServerJsonRpcMessage::error(error, Some(request.id))
                 }
-                _ => return Err(HttpStatusError::new(status.as_u16(), None).into()),
             };
-            let refusal = ServerJsonRpcMessage::error(error, Some(request.id));
+            return Ok(StreamableHttpPostResponse::Json(reply, None));
+        }
+        if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS {
+            let Ok(ServerJsonRpcMessage::Error(refusal)) =
+                self.read_message(response.into_body()).await
+            else {
+                return Err(HttpStatusError::new(status.as_u16(), None).into());
+            };
+            let refusal = ServerJsonRpcMessage::error(refusal.error, Some(request.id));
             return Ok(StreamableHttpPostResponse::Json(refusal, None));
         }
         successful(&response)?;

@@ -57,3 +57,15 @@ async fn an_answer_without_end_fails_the_call() {
     fake.on("tools/call", |_| as_events(endless("data: ", "x")));
     within("the call", mcp.call_tool(echo_call(""))).await.unwrap_err();
 }
+
+#[tokio::test]
+async fn it_goes_on_with_initialize_when_discovery_gets_no_answer() {
+    let fake = Fake::with_sessions();
+    let sandbox = fake.logged_in().await;
+    let internal = r#"{"jsonrpc":"2.0","id":0,"error":{"code":-32603,"message":"oops"}}"#;
+    for (status, body) in [(500, "oops"), (500, internal), (200, ""), (202, "")] {
+        fake.on("server/discover", move |_| (StatusCode::from_u16(status).unwrap(), body));
+        let mcp = within("the handshake", connect(&sandbox.client(), "fake", ())).await.unwrap();
+        assert_eq!(mcp.list_all_tools().await.unwrap().len(), 1);
+    }
+}

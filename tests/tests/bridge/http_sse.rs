@@ -82,3 +82,14 @@ async fn an_endpoint_on_another_origin_is_sent_nothing() {
     assert_fails(&reply, "refused", "not on its own origin");
     assert!(other.requests("*").is_empty());
 }
+
+#[tokio::test]
+async fn a_response_that_cannot_be_read_fails_its_call() {
+    let ((fake, mut streams), sandbox) = (old_server(), Sandbox::new());
+    let (args, first) = ([fake.url.as_str()], accept(&fake, &mut streams, 1));
+    let (mut host, stream) = tokio::join!(Host::connect(&sandbox, &args), first);
+    let call = host.begin_call("divide").await;
+    posted(&fake, 1, "tools/call").await;
+    stream.write(&format!("data: {{\"result\":{{\"x\":NaN}},\"id\":{call}}}\n\n"));
+    assert_fails(&host.reply(call).await, "outcome_unknown", "not JSON-RPC");
+}

@@ -3,7 +3,7 @@
 use axum::Json;
 use broker_client::proto::send::MAX_BODY_BYTES;
 use broker_tests::Sandbox;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fake::{Fake, as_events, content, endless, reply};
 use crate::host::{Host, assert_fails, text};
@@ -103,16 +103,51 @@ async fn a_burst_of_requests_waits_its_turn() {
 }
 
 #[tokio::test]
+async fn a_ping_does_not_wait_for_a_turn() {
+    let fake = Fake::with_sessions();
+    let mut calls = fake.streams("tools/call");
+    let (_sandbox, mut host) = fake.host().await;
+    let mut running = Vec::new();
+    for _ in 0..128 {
+        host.begin_call("slow").await;
+        running.push(calls.next().await);
+    }
+    assert_eq!(host.ask("ping", json!({})).await["result"], json!({}));
+}
+
+#[tokio::test]
+async fn the_time_out_covers_the_wait_for_a_turn() {
+    let (fake, sandbox) = (Fake::with_sessions(), Sandbox::new());
+    let _calls = fake.streams("tools/call");
+    sandbox.start_daemon().await;
+    let mut host = Host::connect(&sandbox, &[&fake.url, "--timeout", "3"]).await;
+    // In turns of 128 that each take the whole time-out, this would outlast the test's patience.
+    host.send((1000..4000).map(|id| json!({ "id": id, "method": "tools/call" })).collect()).await;
+    let replies = host.take(Value::is_array).await;
+    for reply in replies.as_array().unwrap() {
+        assert!(reply["error"]["message"].as_str().unwrap().contains("within 3 s"), "{reply}");
+    }
+}
+
+#[tokio::test]
 async fn requests_past_the_room_for_them_are_turned_away_at_once() {
     let fake = Fake::with_sessions();
+    let _calls = fake.streams("tools/call");
     let (_sandbox, mut host) = fake.host().await;
-    let batch = |size| (0..size).map(|id| json!({ "id": id, "method": "a" })).collect();
-    host.send(batch(17_000)).await;
-    for id in 0..17_000 {
-        assert_fails(&host.reply(id).await, "unavailable", "too many requests");
+    let batch = |size| (100..100 + size).map(|id| json!({ "id": id, "method": "a" })).collect();
+    let call = host.begin_call("takes room").await;
+    for (size, reason, words) in [
+        (16_384, "unavailable", "too many requests"),
+        (16_385, "refused", "16384 messages at most"),
+    ] {
+        host.send(batch(size)).await;
+        let replies = host.take(Value::is_array).await;
+        assert_eq!(replies.as_array().unwrap().len(), size);
+        assert_fails(&replies[size - 1], reason, words);
     }
+    host.notify("notifications/cancelled", json!({ "requestId": call })).await;
     host.send(batch(100_001)).await;
-    host.echo().await;
+    host.tools().await;
     assert!(fake.seen("a").is_empty());
     host.finish().await.says("was not relayed");
 }

@@ -1,7 +1,8 @@
 //! Logouts, logins and `sign_in`, as a running bridge meets them.
 
 use broker_tests::strict::Knobs;
-use broker_tests::{Sandbox, Strict, browser};
+use broker_tests::{Sandbox, Strict, browser, eventually};
+use http::StatusCode;
 use serde_json::json;
 
 use crate::fake::Fake;
@@ -130,6 +131,42 @@ async fn a_logout_cuts_a_call_and_the_next_login_starts_afresh() {
     let next = calls.next().await.request;
     assert_eq!(next.header("cookie"), None);
     assert_ne!(next.header("mcp-session-id"), feed.request.header("mcp-session-id"));
+}
+
+#[tokio::test]
+async fn a_login_to_a_server_that_works_without_one_is_announced() {
+    let (fake, sandbox) = (Fake::with_sessions(), Sandbox::new());
+    sandbox.start_daemon().await;
+    let mut host = Host::connect(&sandbox, &[&fake.url]).await;
+    assert_eq!(host.tools().await, ["echo"]);
+    fake.list_tools(&["echo", "private"]);
+    sandbox.login(&[&fake.url]).await.success();
+    host.hear_of_tools(&["echo", "private"]).await;
+    assert!(fake.sees("initialize").await.header("authorization").is_some());
+}
+
+#[tokio::test]
+async fn a_stream_that_rejects_a_fresh_token_rests_until_the_next_login() {
+    let translated = Fake::stateless();
+    let capabilities = json!({ "tools": { "listChanged": true } });
+    let discovery = json!({ "supportedVersions": ["2026-07-28"], "capabilities": capabilities });
+    translated.result("server/discover", discovery);
+    for (fake, method) in [(Fake::with_sessions(), "GET"), (translated, "subscriptions/listen")] {
+        let sandbox = fake.logged_in().await;
+        let earlier = fake.seen(method).len();
+        fake.on(method, |_| StatusCode::UNAUTHORIZED);
+        let mut host = Host::connect(&sandbox, &["fake"]).await;
+        eventually("a second try", async || fake.seen(method).len() >= earlier + 2).await;
+        // No event says that nothing happens. This spans several pauses between tries.
+        tokio::time::sleep(std::time::Duration::from_millis(1500)).await;
+        host.echo().await;
+        assert_eq!(fake.seen(method).len(), earlier + 2);
+        let mut streams = fake.streams(method);
+        sandbox.run(&["logout", "fake"]).await.success();
+        sandbox.login(&["fake"]).await.success();
+        streams.next().await;
+        host.finish().await.says("until the next login");
+    }
 }
 
 #[cfg(unix)]

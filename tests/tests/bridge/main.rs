@@ -10,6 +10,7 @@ mod limits;
 mod login;
 mod outage;
 mod outside;
+mod questions;
 mod relay;
 mod scoped;
 mod sessions;

@@ -129,3 +129,51 @@ async fn forgetting_a_login_removes_what_the_bridge_knew_of_it() {
     sandbox.run(&["logout", "work", "--forget"]).await.success();
     assert!(!file.exists());
 }
+
+#[tokio::test]
+async fn tools_that_changed_while_the_stream_was_down_are_announced() {
+    let fake = Fake::with_sessions();
+    let mut streams = fake.streams("GET");
+    let (_sandbox, mut host) = fake.host().await;
+    host.tools().await;
+    let stream = streams.next().await;
+    fake.list_tools(&["new"]);
+    drop(stream);
+    host.hear_of_tools(&["new"]).await;
+    assert_eq!(fake.seen("initialize").len(), 1);
+}
+
+#[tokio::test]
+async fn tools_that_changed_while_calls_failed_are_announced() {
+    let fake = Fake::with_sessions();
+    let (_sandbox, mut host) = fake.host().await;
+    host.tools().await;
+    fake.sees("GET").await;
+    fake.on("*", |_| StatusCode::SERVICE_UNAVAILABLE);
+    assert_fails(&host.try_echo().await, "outcome_unknown", "503");
+    fake.list_tools(&["new"]);
+    fake.remove("*");
+    host.hear_of_tools(&["new"]).await;
+}
+
+#[tokio::test]
+async fn a_web_page_is_taken_for_a_wrong_url() {
+    let fake = Fake::with_sessions();
+    fake.on("*", |_| axum::response::Html("<html></html>"));
+    let (_sandbox, mut host) = fake.host().await;
+    assert_fails(&host.try_echo().await, "unavailable", "check that the URL");
+}
+
+#[tokio::test]
+async fn the_cache_is_touched_only_when_the_tools_change() {
+    let fake = Fake::with_sessions();
+    let (sandbox, mut host) = fake.host().await;
+    host.tools().await;
+    let file = cache_file(&sandbox);
+    std::fs::remove_file(&file).unwrap();
+    host.tools().await;
+    assert!(!file.exists());
+    fake.list_tools(&["new"]);
+    host.tools().await;
+    assert!(file.exists());
+}

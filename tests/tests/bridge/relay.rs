@@ -92,7 +92,8 @@ async fn a_cancellation_reaches_the_server_and_the_request_gets_no_reply() {
 async fn a_batch_gets_one_array_and_a_servers_batch_is_taken_apart() {
     let fake = Fake::with_sessions();
     fake.on("tools/call", |seen| {
-        Json(json!([{ "jsonrpc": "2.0", "method": "notifications/message" }, echo(seen)]))
+        let notification = |method| json!({ "jsonrpc": "2.0", "method": method });
+        Json(json!([notification("before"), echo(seen), notification("after")]))
     });
     let (_sandbox, mut host) = fake.host().await;
     let call = |id| json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": { "arguments": { "text": id } } });
@@ -101,7 +102,8 @@ async fn a_batch_gets_one_array_and_a_servers_batch_is_taken_apart() {
     let replies = host.take(Value::is_array).await;
     assert_eq!(replies.as_array().unwrap().iter().map(text).collect::<Vec<_>>(), ["a", "b"]);
     assert_eq!(fake.seen("notifications/x").len(), 1);
-    host.hear("notifications/message").await;
+    host.hear("before").await;
+    host.hear("after").await;
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use broker_tests::{Sandbox, eventually};
 use http::StatusCode;
 use serde_json::json;
 
-use crate::fake::{Fake, as_events, content, echo, reply};
+use crate::fake::{Fake, as_events, content, echo, refusal, reply};
 use crate::host::{Host, assert_fails, text};
 
 #[tokio::test]
@@ -27,12 +27,12 @@ async fn the_session_and_revision_go_with_each_request_and_the_session_is_ended(
 
 #[tokio::test]
 async fn a_forgotten_session_is_replaced_once_for_all_its_calls() {
-    for refusal in [(StatusCode::NOT_FOUND, ""), (StatusCode::BAD_REQUEST, "No valid Session ID")] {
+    for gone in [(StatusCode::NOT_FOUND, ""), (StatusCode::BAD_REQUEST, "No valid Session ID")] {
         let fake = Fake::with_sessions();
         fake.result("logging/setLevel", json!({}));
         fake.result("resources/subscribe", json!({}));
         fake.on("tools/call", move |seen| match seen.header("mcp-session-id") {
-            Some("session-1") => refusal.into_response(),
+            Some("session-1") => gone.into_response(),
             _ => Json(reply(seen, content("done"))).into_response(),
         });
         let (_sandbox, mut host) = fake.host().await;
@@ -62,6 +62,39 @@ async fn a_refused_call_is_retried_only_once_and_only_for_a_lost_session() {
     fake.on("tools/call", |_| StatusCode::NOT_FOUND);
     assert_fails(&host.try_echo().await, "unavailable", "404");
     assert_eq!(fake.seen("tools/call").len(), 3);
+}
+
+#[tokio::test]
+async fn a_400_about_an_argument_keeps_the_session() {
+    let fake = Fake::with_sessions();
+    let (_sandbox, mut host) = fake.host().await;
+    for (code, said) in [(-32000, "session_name is required"), (-32602, "session is required")] {
+        fake.on("tools/call", move |seen| {
+            (StatusCode::BAD_REQUEST, Json(refusal(seen, code, said)))
+        });
+        assert_eq!(host.try_echo().await["error"]["message"], said);
+    }
+    assert_eq!((fake.seen("tools/call").len(), fake.seen("initialize").len()), (2, 1));
+}
+
+#[tokio::test]
+async fn a_subscription_that_a_new_session_fails_is_dropped() {
+    for status in [StatusCode::NOT_FOUND, StatusCode::INTERNAL_SERVER_ERROR] {
+        let fake = Fake::with_sessions();
+        fake.result("resources/subscribe", json!({}));
+        let (_sandbox, mut host) = fake.host().await;
+        host.ask("resources/subscribe", json!({ "uri": "a:b" })).await;
+        fake.on("resources/subscribe", move |_| status);
+        for lost in ["session-1", "session-2"] {
+            fake.on("tools/call", move |seen| match seen.header("mcp-session-id") == Some(lost) {
+                true => StatusCode::NOT_FOUND.into_response(),
+                false => Json(echo(seen)).into_response(),
+            });
+            host.echo().await;
+        }
+        assert_eq!((fake.seen("resources/subscribe").len(), fake.seen("initialize").len()), (2, 3));
+        host.finish().await.says("dropped the host's earlier resources/subscribe a:b");
+    }
 }
 
 #[tokio::test]

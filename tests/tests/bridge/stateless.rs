@@ -142,3 +142,15 @@ async fn logged_out_it_is_discovered_from_memory_and_hears_of_the_login() {
     assert_eq!(host.tools().await, ["echo"]);
     host.bridge.finish().await.success().prints(r#""resultType":"complete""#);
 }
+
+#[tokio::test]
+async fn a_subscription_that_the_server_cancels_ends() {
+    let (fake, sandbox) = (Fake::stateless(), Sandbox::new());
+    let mut streams = fake.streams("subscriptions/listen");
+    let mut host = Host::stateless(&sandbox, &fake.url);
+    let listen = host.begin("subscriptions/listen", json!({ "notifications": {} })).await;
+    streams.next().await.notify("notifications/cancelled", json!({ "requestId": listen }));
+    assert_eq!(host.reply(listen).await["result"]["_meta"][SUBSCRIPTION], listen);
+    assert!(host.finish().await.stdout.is_empty());
+    assert_eq!(fake.seen("subscriptions/listen").len(), 1);
+}

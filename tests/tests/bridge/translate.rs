@@ -85,7 +85,11 @@ async fn rounds_end_when_the_host_refuses_or_cancels_or_the_server_never_stops()
     let id = host.hear("roots/list").await["id"].clone();
     host.send(json!({ "jsonrpc": "2.0", "id": id, "error": { "code": -1, "message": "never" } }))
         .await;
-    assert_fails(&host.reply(call).await, "refused", "roots/list, which the host refused: never");
+    assert_fails(
+        &host.reply(call).await,
+        "outcome_unknown",
+        "roots/list, which the host refused: never",
+    );
 
     let call = host.begin_call("cancelled").await;
     let id = host.hear("roots/list").await["id"].clone();
@@ -135,6 +139,41 @@ async fn subscriptions_become_one_listening_stream() {
     streams.next().await.notify("notifications/resources/updated", json!({ "uri": "a:b" }));
     host.hear("notifications/resources/updated").await;
     assert!(!host.finish().await.stdout.contains(ACKNOWLEDGED));
+}
+
+#[tokio::test]
+async fn a_refused_subscription_fails_and_changes_nothing() {
+    let fake = Fake::stateless();
+    let mut streams = fake.streams("subscriptions/listen");
+    let (_sandbox, mut host) = fake.host().await;
+    let mut subscribe = async |uri: &str| {
+        let request = host.begin("resources/subscribe", json!({ "uri": uri })).await;
+        let stream = streams.next().await;
+        match uri {
+            "a:bad" => stream.send(refusal(&stream.request, -32602, "no such resource")),
+            _ => stream.notify(ACKNOWLEDGED, json!({})),
+        }
+        (stream, host.reply(request).await)
+    };
+    let (working, _) = subscribe("a:1").await;
+    assert_eq!(subscribe("a:bad").await.1["error"]["message"], "no such resource");
+    working.notify("notifications/resources/updated", json!({}));
+    let (next, _) = subscribe("a:2").await;
+    let filter = &next.request.json()["params"]["notifications"];
+    assert_eq!(filter["resourceSubscriptions"], json!(["a:1", "a:2"]));
+    host.hear("notifications/resources/updated").await;
+}
+
+#[tokio::test]
+async fn a_failure_in_a_later_round_does_not_say_that_nothing_ran() {
+    let fake = Fake::stateless();
+    fake.on("tools/call", |seen| {
+        let is_first = seen.json()["params"]["requestState"].is_null();
+        let status = if is_first { StatusCode::OK } else { StatusCode::TOO_MANY_REQUESTS };
+        (status, Json(reply(seen, json!({ "resultType": "input_required", "requestState": "a" }))))
+    });
+    let (_sandbox, mut host) = fake.host().await;
+    assert_fails(&host.try_echo().await, "outcome_unknown", "429");
 }
 
 #[tokio::test]
