@@ -67,6 +67,10 @@ impl Held {
         self.end.is_none_or(|end| now.until(end) > span)
     }
 
+    pub(super) fn is_alive(&self, now: Moment) -> bool {
+        self.outlasts(Duration::ZERO, now)
+    }
+
     pub(super) fn is_due(&self, now: Moment) -> bool {
         self.lifetime
             .is_some_and(|lifetime| !self.outlasts((lifetime / 4).min(LONGEST_MARGIN), now))

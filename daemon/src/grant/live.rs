@@ -10,6 +10,7 @@ use super::machine::Revocable;
 use super::record::{Record, Terms};
 use super::registry::Registry;
 use super::rotation::Cleared;
+use super::unattended;
 use super::world::{Task, World};
 use crate::audit::{Line, Outcome};
 use crate::caller::Caller;
@@ -84,25 +85,18 @@ impl World for Live {
     async fn renew(&self, cleared: &Cleared) -> Reply {
         let Record { terms, refresh_token, .. } = cleared.record();
         let server = terms.authority.reached_by(&self.services.net);
-        match (refresh_token, self.registry.upgrade()) {
-            (Some(token), _) => server.refresh(token, &terms.asked_scopes).await,
-            (None, Some(registry)) => {
-                let flow = terms.options.flow.clone().unwrap_or_default();
-                super::unattended::obtain(
-                    &registry,
-                    &server,
-                    &flow,
-                    &terms.asked_scopes,
-                    &terms.name,
-                )
-                .await
-            }
-            (None, None) => Failure::not_spent("the daemon is stopping").into(),
+        if let Some(token) = refresh_token {
+            return server.refresh(token, &terms.asked_scopes).await;
         }
+        let Some(registry) = self.registry.upgrade() else {
+            return Failure::not_spent("the daemon is stopping").into();
+        };
+        let flow = terms.options.flow.clone().unwrap_or_default();
+        unattended::obtain(&registry, &server, &flow, &terms.asked_scopes, &terms.name).await
     }
 
-    async fn revoke(&self, terms: &Terms, (token, hint): Revocable) -> Result<Revocation, Failure> {
-        terms.authority.reached_by(&self.services.net).revoke(&token, hint).await
+    async fn revoke(&self, terms: &Terms, token: Revocable) -> Result<Revocation, Failure> {
+        terms.authority.reached_by(&self.services.net).revoke(&token.token, token.type_hint).await
     }
 
     fn audit(
@@ -115,10 +109,11 @@ impl World for Live {
         Line { grant: Some((&terms.name, &terms.resource)), caller, detail }.write(outcome);
     }
 
-    fn announce(&self, status: GrantStatus, needs_person: bool) {
-        if needs_person {
-            crate::hook::run(&self.services.config, &status);
-        }
+    fn announce(&self, status: GrantStatus) {
         self.services.publish(Event::Grant { grant: Box::new(status) });
+    }
+
+    fn notify_person(&self, status: &GrantStatus) {
+        crate::hook::run(&self.services.config, status);
     }
 }

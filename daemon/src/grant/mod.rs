@@ -30,26 +30,43 @@ use self::live::Live;
 pub(crate) use self::machine::{Ask, Kind, Served};
 use self::machine::{Machine, Patience, Revocable, Step};
 pub(crate) use self::name::{account_label, check_name, derive_name};
-pub(crate) use self::record::{Ending, Record, Terms, grant_id};
+pub(crate) use self::record::{Record, Terms, grant_id};
 pub(crate) use self::registry::{Lookup, Registry, Wanted};
-use self::world::{Task, World};
+use self::world::World;
 use crate::audit::Outcome;
 use crate::caller::{Caller, Usage};
 use crate::clock::Moment;
 use crate::oauth::{Failure, Revocation, Tokens};
+use crate::vault::Leftover;
 
 pub(crate) struct Grant<W: World = Live> {
     pub(crate) id: String,
     world: W,
     /// The one `Mutex` per resource and account, held over re-check, request and durable write.
     rotation: Mutex<()>,
-    /// Held over each write and the check of the generation before it. True once the grant is forgotten.
-    disk: Mutex<bool>,
+    /// Held over each write and the check of the generation before it.
+    disk: Mutex<Files>,
     machine: parking_lot::Mutex<Machine>,
     /// Fires when a flight lands or the generation changes.
     changed: Notify,
     until_logout: parking_lot::Mutex<CancellationToken>,
     usage: parking_lot::Mutex<Usage>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Files {
+    Owned,
+    /// The grant is forgotten, and a new one may be using the same names.
+    GivenUp,
+}
+
+/// What the next login builds on.
+#[derive(Clone)]
+pub(crate) struct History {
+    /// Without its tokens.
+    pub(crate) record: Record,
+    /// What callers have asked for since, and not got.
+    pub(crate) wanted_scopes: Vec<String>,
 }
 
 /// A login that is ready to be stored.
@@ -71,17 +88,11 @@ pub(crate) struct LoggedOut {
 
 impl<W: World> Grant<W> {
     /// A grant from the vault. It finishes what the last daemon left open.
-    fn restore(
-        id: String,
-        world: W,
-        record: Record,
-        has_intent: bool,
-        is_unsaved: bool,
-    ) -> Arc<Self> {
-        let machine = Machine::restored(record, has_intent, is_unsaved, world.now());
+    fn restore(id: String, world: W, record: Record, leftover: Leftover) -> Arc<Self> {
+        let machine = Machine::restored(record, leftover, world.now());
         let grant = Self::new(id, world, machine);
         grant.plan_resend();
-        if is_unsaved {
+        if leftover == Leftover::UnsavedResult {
             grant.keep_trying_to_save();
         }
         grant
@@ -99,7 +110,7 @@ impl<W: World> Grant<W> {
             id,
             world,
             rotation: Mutex::default(),
-            disk: Mutex::default(),
+            disk: Mutex::new(Files::Owned),
             machine: parking_lot::Mutex::new(machine),
             changed: Notify::new(),
             until_logout: parking_lot::Mutex::default(),
@@ -116,32 +127,34 @@ impl<W: World> Grant<W> {
     ) -> Result<Served, ApiError> {
         self.usage.lock().count(caller, self.world.now().timestamp());
         self.want(&ask.scopes);
-        let (mut patience, deadline) = (Patience::Fresh, Instant::now() + wait);
+        let deadline = Instant::now() + wait;
+        let mut patience = Patience::Fresh;
         loop {
             let changed = self.changed.notified();
-            let step = self.decide(Some(caller), |machine| {
+            let step = self.decide(caller, |machine| {
                 machine.ask(ask, patience, self.world.may_fly(), self.world.now())
             });
-            match step {
+            match step? {
                 Step::Serve(served) => return Ok(served),
-                Step::Fail(error) => return Err(error),
                 Step::Fly => self.take_off(Some(caller.clone())),
                 Step::Wait => {}
             }
-            patience =
-                timeout_at(deadline, changed).await.map_or(Patience::Spent, |()| Patience::Waited);
+            patience = match timeout_at(deadline, changed).await {
+                Ok(()) => Patience::Waited,
+                Err(_elapsed) => Patience::Spent,
+            };
         }
     }
 
     /// Notes a rejection without asking for another token.
     pub(crate) fn reject(self: &Arc<Self>, fingerprint: &str, caller: &Caller) {
-        self.decide(Some(caller), |machine| machine.reject(fingerprint));
+        self.decide(caller, |machine| machine.reject(fingerprint));
     }
 
     /// Notes scopes that a caller needs, for the next login to ask for.
     pub(crate) fn want(&self, scopes: &[String]) {
         if !scopes.is_empty() && self.machine.lock().want(scopes) {
-            self.announce(true);
+            self.call_for_login();
         }
     }
 
@@ -171,25 +184,39 @@ impl<W: World> Grant<W> {
 
     /// Changes the generation, erases the tokens from memory and disk, and ends streams and waits.
     async fn log_out(self: &Arc<Self>, forget: bool) -> LoggedOut {
-        let mut is_forgotten = self.disk.lock().await;
+        let mut files = self.disk.lock().await;
         let terms = self.terms();
         let caveat = self.machine.lock().revocation_caveat();
         let token = self.machine.lock().log_out(self.world.new_generation());
         std::mem::take(&mut *self.until_logout.lock()).cancel();
         self.changed.notify_waiters();
-        let written =
-            if forget { self.world.erase().await } else { self.save(&is_forgotten).await };
-        let erased = match written {
-            // A full disk still lets the file go. The retried write brings back the name and options.
-            Err(_) if !forget => self.world.erase().await,
-            Err(error) => self.save(&is_forgotten).await.and(Err(error)),
-            Ok(()) => Ok(()),
+        let erased = if forget {
+            self.erase_files(&mut files).await
+        } else {
+            self.erase_tokens(&files).await
         };
-        *is_forgotten |= forget && erased.is_ok();
-        if !*is_forgotten {
-            self.announce(false);
+        if *files == Files::Owned {
+            self.announce();
         }
         LoggedOut { terms, token, erased, caveat }
+    }
+
+    async fn erase_tokens(self: &Arc<Self>, files: &Files) -> io::Result<()> {
+        if self.save(files).await.is_ok() {
+            return Ok(());
+        }
+        // A full disk still lets the file go. The retried write brings back the name and options.
+        self.world.erase().await
+    }
+
+    async fn erase_files(self: &Arc<Self>, files: &mut Files) -> io::Result<()> {
+        if let Err(error) = self.world.erase().await {
+            // The file stays, so at least its tokens must go.
+            self.save(files).await?;
+            return Err(error);
+        }
+        *files = Files::GivenUp;
+        Ok(())
     }
 
     /// `None` when there was no token to revoke.
@@ -198,7 +225,8 @@ impl<W: World> Grant<W> {
         logout: &mut LoggedOut,
         caller: &Caller,
     ) -> Option<Result<Revocation, Failure>> {
-        Some(self.revoke_token(&logout.terms, logout.token.take()?, Some(caller)).await)
+        let token = logout.token.take()?;
+        Some(self.revoke_token(&logout.terms, token, Some(caller)).await)
     }
 
     async fn revoke_token(
@@ -227,13 +255,12 @@ impl<W: World> Grant<W> {
         self.machine.lock().record().terms.clone()
     }
 
-    /// What the next login builds on: the record, and the scopes that callers want.
-    pub(crate) fn history(&self) -> (Record, Vec<String>) {
+    pub(crate) fn history(&self) -> History {
         let machine = self.machine.lock();
-        (
-            Record { refresh_token: None, lasting_token: None, ..machine.record().clone() },
-            machine.wanted_scopes().to_vec(),
-        )
+        History {
+            record: Record { refresh_token: None, lasting_token: None, ..machine.record().clone() },
+            wanted_scopes: machine.wanted_scopes().to_vec(),
+        }
     }
 
     pub(crate) fn status(&self) -> GrantStatus {
@@ -244,28 +271,34 @@ impl<W: World> Grant<W> {
         GrantStatus { programs: self.usage.lock().programs(), ..self.status() }
     }
 
-    fn announce(&self, needs_person: bool) {
-        self.world.announce(self.status(), needs_person);
+    fn announce(&self) {
+        self.world.announce(self.status());
+    }
+
+    /// Announces the change by which a login became necessary, other than a logout.
+    fn call_for_login(&self) {
+        let status = self.status();
+        self.world.notify_person(&status);
+        self.world.announce(status);
     }
 
     /// Runs a decision that may find that a login which cannot be renewed is over.
-    fn decide<T>(
-        self: &Arc<Self>,
-        caller: Option<&Caller>,
-        decision: impl FnOnce(&mut Machine) -> T,
-    ) -> T {
-        let mut machine = self.machine.lock();
-        let was_standing = machine.record().ended.is_none();
-        let result = decision(&mut machine);
-        let ending = machine.record().ended.clone().filter(|_| was_standing);
-        drop(machine);
+    fn decide<T>(self: &Arc<Self>, caller: &Caller, decision: impl FnOnce(&mut Machine) -> T) -> T {
+        let (result, ending) = {
+            let mut machine = self.machine.lock();
+            let was_standing = machine.record().ended.is_none();
+            let result = decision(&mut machine);
+            (result, machine.record().ended.clone().filter(|_| was_standing))
+        };
         if let Some(ending) = ending {
-            self.world.audit(Outcome::LoginEnded, &self.terms(), caller, Some(ending.reason()));
-            self.announce(true);
-            let grant = self.clone();
-            self.world.spawn(Task::Essential, async move {
-                drop(grant.save(&*grant.disk.lock().await).await)
-            });
+            self.world.audit(
+                Outcome::LoginEnded,
+                &self.terms(),
+                Some(caller),
+                Some(ending.reason()),
+            );
+            self.call_for_login();
+            self.save_soon();
         }
         result
     }

@@ -53,7 +53,9 @@ impl ForcedCap {
     pub(super) fn admit(&mut self, now: Duration) -> bool {
         self.0.retain(|time| now.saturating_sub(*time) < Duration::from_secs(60));
         let has_room = self.0.len() < FORCED_PER_MINUTE;
-        self.0.extend(has_room.then_some(now));
+        if has_room {
+            self.0.push_back(now);
+        }
         has_room
     }
 }

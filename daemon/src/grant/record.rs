@@ -61,6 +61,14 @@ impl Record {
         let has_means = self.refresh_token.is_some() || !self.terms.has_user();
         has_means && self.ended != Some(Ending::LoggedOut)
     }
+
+    pub(crate) fn was_refused(&self) -> bool {
+        matches!(self.ended, Some(Ending::Refused { .. }))
+    }
+
+    pub(crate) fn is_client_unknown(&self) -> bool {
+        matches!(self.ended, Some(Ending::Refused { client_unknown: true, .. }))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,6 +90,11 @@ pub(crate) enum Ending {
 }
 
 impl Ending {
+    /// A refusal that does not blame the client.
+    pub(super) fn refused(reason: &str) -> Self {
+        Self::Refused { reason: reason.to_owned(), client_unknown: false }
+    }
+
     pub(crate) fn reason(&self) -> &str {
         match self {
             Self::LoggedOut => "logged out",

@@ -35,8 +35,8 @@ pub(crate) trait World: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Revocation, Failure>> + Send;
 
     fn audit(&self, outcome: Outcome, terms: &Terms, caller: Option<&Caller>, detail: Option<&str>);
-    /// `needs_person` marks the change by which a login became necessary, other than a logout.
-    fn announce(&self, status: GrantStatus, needs_person: bool);
+    fn announce(&self, status: GrantStatus);
+    fn notify_person(&self, status: &GrantStatus);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

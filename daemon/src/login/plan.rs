@@ -6,7 +6,7 @@ use broker_proto::{ApiError, ErrorCode, Flow, LoginOptions, ShellNetwork};
 use url::Url;
 
 use super::options;
-use crate::grant::{Ending, Record};
+use crate::grant::{History, Record};
 use crate::net::{Route, is_proxy_url};
 use crate::oauth::scope::{self, OFFLINE_ACCESS, OPENID};
 use crate::oauth::{
@@ -20,8 +20,7 @@ pub(super) struct Brief {
     pub(super) url: Url,
     pub(super) given: LoginOptions,
     pub(super) shell: Option<ShellNetwork>,
-    /// The grant's last login, and the scopes that callers have wanted since.
-    pub(super) history: Option<(Record, Vec<String>)>,
+    pub(super) history: Option<History>,
 }
 
 pub(super) struct Plan {
@@ -96,11 +95,10 @@ impl Brief {
             dpop,
             route: explorer.route.clone(),
         };
-        let is_known = |record: &&Record| {
-            !matches!(record.ended, Some(Ending::Refused { client_unknown: true, .. }))
-        };
-        let registration =
-            self.previous().filter(is_known).and_then(|record| record.terms.registration.clone());
+        let registration = self
+            .previous()
+            .filter(|record| !record.is_client_unknown())
+            .and_then(|record| record.terms.registration.clone());
         let widened_scopes = self.widened_scopes();
         let scopes = choose_scopes(&options, &found, &widened_scopes);
         Ok(Plan {
@@ -108,9 +106,7 @@ impl Brief {
             server: found.server,
             authority,
             registration,
-            was_refused: self
-                .previous()
-                .is_some_and(|record| matches!(record.ended, Some(Ending::Refused { .. }))),
+            was_refused: self.previous().is_some_and(Record::was_refused),
             scopes,
             widened_scopes,
             notes: found.notes,
@@ -145,19 +141,18 @@ impl Brief {
 
     /// Step-up asks for the union of what the grant has and what callers want. `--scope` replaces both.
     fn widened_scopes(&self) -> Vec<String> {
-        match &self.history {
-            Some((record, wanted)) if self.given.scopes.is_none() && wanted.is_empty() => {
-                record.terms.widened_scopes.clone()
-            }
-            Some((record, wanted)) if self.given.scopes.is_none() => {
-                scope::union([&record.scopes, &record.terms.widened_scopes, wanted])
-            }
-            _ => Vec::new(),
+        let Some(History { record, wanted_scopes }) = &self.history else { return Vec::new() };
+        if self.given.scopes.is_some() {
+            return Vec::new();
         }
+        if wanted_scopes.is_empty() {
+            return record.terms.widened_scopes.clone();
+        }
+        scope::union([&record.scopes, &record.terms.widened_scopes, wanted_scopes])
     }
 
     fn previous(&self) -> Option<&Record> {
-        self.history.as_ref().map(|(record, _)| record)
+        self.history.as_ref().map(|history| &history.record)
     }
 }
 

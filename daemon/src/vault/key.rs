@@ -81,7 +81,8 @@ impl KeyStore {
     /// Only for a vault with no records, and no key in memory.
     pub(super) fn create(&self, wish: Option<KeyPlace>) -> Result<Key, VaultError> {
         let mut held = self.held.lock();
-        let (key, id) = (Key::new(random_bytes()), random_id());
+        let key = Key::new(random_bytes());
+        let id = random_id();
         let file = match self.store(&key, &id, wish.unwrap_or(KeyPlace::Keyring)) {
             Err(VaultError::KeyNotStored(KeyringError::Absent)) if wish.is_none() => {
                 self.store(&key, &id, KeyPlace::File)?
@@ -95,13 +96,17 @@ impl KeyStore {
     pub(super) fn check(&self, wish: Option<KeyPlace>) -> Result<(), VaultError> {
         self.mend()?;
         let _turn = self.held.lock();
-        match (self.read_file()?, wish) {
-            (Some(file), _) => self.fetch(&file).map(drop),
-            (None, Some(KeyPlace::File)) => Ok(()),
-            (None, _) => match self.keyring.get(&random_id()) {
-                Err(KeyringError::Absent) if wish.is_none() => Ok(()),
-                answer => answer.map(drop).map_err(VaultError::KeyNotStored),
-            },
+        if let Some(file) = self.read_file()? {
+            self.fetch(&file)?;
+            return Ok(());
+        }
+        if wish == Some(KeyPlace::File) {
+            return Ok(());
+        }
+        match self.keyring.get(&random_id()) {
+            Ok(_) => Ok(()),
+            Err(KeyringError::Absent) if wish.is_none() => Ok(()),
+            Err(error) => Err(VaultError::KeyNotStored(error)),
         }
     }
 
@@ -137,12 +142,7 @@ impl KeyStore {
     fn store(&self, key: &Key, id: &str, place: KeyPlace) -> Result<KeyFile, VaultError> {
         let text = Secret::from(BASE64_STANDARD.encode(key));
         if place == KeyPlace::Keyring {
-            let stored = self.keyring.set(id, text.clone()).and_then(|()| self.keyring.get(id));
-            if stored.map_err(VaultError::KeyNotStored)?.as_ref() != Some(&text) {
-                return Err(VaultError::KeyNotStored(KeyringError::Failed(
-                    "it did not keep the entry".into(),
-                )));
-            }
+            self.store_in_keyring(id, &text).map_err(VaultError::KeyNotStored)?;
         }
         let key_in_file = (place == KeyPlace::File).then_some(text);
         let file = KeyFile {
@@ -153,6 +153,14 @@ impl KeyStore {
         };
         self.write_file(&file).map_err(|cause| self.failed(cause))?;
         Ok(file)
+    }
+
+    fn store_in_keyring(&self, id: &str, text: &Secret) -> Result<(), KeyringError> {
+        self.keyring.set(id, text.clone())?;
+        if self.keyring.get(id)?.as_ref() != Some(text) {
+            return Err(KeyringError::Failed("it did not keep the entry".into()));
+        }
+        Ok(())
     }
 
     fn write_file(&self, file: &KeyFile) -> io::Result<()> {

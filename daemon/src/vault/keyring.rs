@@ -64,8 +64,9 @@ impl Keyring {
         {
             return Err(KeyringError::Silent);
         }
-        let (id, calls, (sender, receiver)) =
-            (id.to_owned(), self.running.clone(), mpsc::channel());
+        let id = id.to_owned();
+        let calls = self.running.clone();
+        let (sender, receiver) = mpsc::channel();
         let thread = std::thread::Builder::new().spawn(move || {
             let result = platform::keyring_entry(SERVICE, &id)
                 .and_then(|entry| entry.map(action).transpose());

@@ -37,10 +37,17 @@ pub(crate) struct Slot {
 /// What a slot held at start-up.
 pub(crate) struct Found {
     pub(crate) record: Zeroizing<Vec<u8>>,
+    pub(crate) leftover: Leftover,
+}
+
+/// What the last daemon left unfinished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Leftover {
+    Nothing,
     /// A refresh was begun, and its result never reached the disk.
-    pub(crate) has_intent: bool,
+    Intent,
     /// The record is a result that could not be moved into place.
-    pub(crate) is_unsaved: bool,
+    UnsavedResult,
 }
 
 impl Slot {
@@ -66,17 +73,21 @@ impl Slot {
 
     /// `None` for the remains of a first login that was never stored.
     pub(crate) fn read(&self) -> Result<Option<Found>, Unreadable> {
-        let stored = self.open(RECORD).transpose()?;
-        let found = |record, has_intent, is_unsaved| Found { record, has_intent, is_unsaved };
-        match self.open(NEXT) {
-            None => Ok(stored.map(|record| found(record, false, false))),
-            Some(Ok(newer)) => Ok(Some(found(newer, false, self.commit().is_err()))),
-            Some(Err(Unreadable::Damaged)) if stored.is_none() => {
-                Ok(self.erase().map(|()| None)?)
+        let stored = self.open(RECORD)?;
+        let (record, leftover) = match self.open(NEXT) {
+            Ok(None) => (stored, Leftover::Nothing),
+            Ok(newer) => match self.commit() {
+                Ok(()) => (newer, Leftover::Nothing),
+                Err(_) => (newer, Leftover::UnsavedResult),
+            },
+            Err(Unreadable::Damaged) if stored.is_none() => {
+                self.erase()?;
+                return Ok(None);
             }
-            Some(Err(Unreadable::Damaged)) => Ok(stored.map(|record| found(record, true, false))),
-            Some(Err(unreadable)) => Err(unreadable),
-        }
+            Err(Unreadable::Damaged) => (stored, Leftover::Intent),
+            Err(unreadable) => return Err(unreadable),
+        };
+        Ok(record.map(|record| Found { record, leftover }))
     }
 
     pub(crate) fn write_intent(&self) -> io::Result<()> {
@@ -118,7 +129,11 @@ impl Slot {
     fn fill_next(&self, fill: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
         let next = self.path(NEXT);
         let was_there = next.try_exists()?;
-        fill(&next).inspect_err(|_| drop(if was_there { Ok(()) } else { remove(&next) }))
+        let filled = fill(&next);
+        if filled.is_err() && !was_there {
+            let _ = remove(&next);
+        }
+        filled
     }
 
     fn commit(&self) -> io::Result<()> {
@@ -137,15 +152,14 @@ impl Slot {
         Ok(())
     }
 
-    fn open(&self, kind: &str) -> Option<Result<Zeroizing<Vec<u8>>, Unreadable>> {
+    fn open(&self, kind: &str) -> Result<Option<Zeroizing<Vec<u8>>>, Unreadable> {
+        let file = match fs::File::open(self.path(kind)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            file => file?,
+        };
         let mut bytes = Vec::with_capacity(4096);
-        match fs::File::open(self.path(kind))
-            .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes))
-        {
-            Ok(_) => Some(self.sealer.open(&self.id, &bytes)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            Err(error) => Some(Err(error.into())),
-        }
+        file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+        self.sealer.open(&self.id, &bytes).map(Some)
     }
 
     fn path(&self, kind: &str) -> PathBuf {
@@ -155,10 +169,8 @@ impl Slot {
 
 /// `ID-NAME`, for a file that belongs to a slot.
 pub(super) fn stem(file_name: &str) -> Option<&str> {
-    file_name
-        .rsplit_once('.')
-        .filter(|(_, kind)| [RECORD, NEXT].contains(kind))
-        .map(|(stem, _)| stem)
+    let (stem, kind) = file_name.rsplit_once('.')?;
+    [RECORD, NEXT].contains(&kind).then_some(stem)
 }
 
 pub(super) fn reserve_room(path: &Path, record_bytes: usize) -> io::Result<()> {
@@ -179,8 +191,10 @@ fn remove(path: &Path) -> io::Result<()> {
 }
 
 fn absent_is_fine(result: io::Result<()>) -> io::Result<()> {
-    result
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
 }
 
 #[cfg(test)]
@@ -195,25 +209,25 @@ mod tests {
         (folder, slot)
     }
 
-    fn read(slot: &Slot) -> (Vec<u8>, bool) {
+    fn read(slot: &Slot) -> (Vec<u8>, Leftover) {
         let found = slot.read().unwrap().unwrap();
-        (found.record.to_vec(), found.has_intent)
+        (found.record.to_vec(), found.leftover)
     }
 
     #[test]
     fn an_intent_stays_until_the_result_replaces_it() {
         let (_folder, slot) = stored();
         slot.write_intent().unwrap();
-        assert_eq!(read(&slot), (b"old".to_vec(), true));
+        assert_eq!(read(&slot), (b"old".to_vec(), Leftover::Intent));
         slot.write("name", b"new").unwrap();
-        assert_eq!(read(&slot), (b"new".to_vec(), false));
+        assert_eq!(read(&slot), (b"new".to_vec(), Leftover::Nothing));
     }
 
     #[test]
     fn a_result_that_was_written_but_not_renamed_is_recovered() {
         let (_folder, slot) = stored();
         overwrite(&slot.path(NEXT), &slot.sealer.seal("id", b"new")).unwrap();
-        assert_eq!(read(&slot), (b"new".to_vec(), false));
+        assert_eq!(read(&slot), (b"new".to_vec(), Leftover::Nothing));
         assert!(!slot.path(NEXT).exists());
     }
 
@@ -221,7 +235,7 @@ mod tests {
     fn a_torn_result_counts_as_an_intent() {
         let (_folder, slot) = stored();
         overwrite(&slot.path(NEXT), &slot.sealer.seal("id", b"new")[..40]).unwrap();
-        assert_eq!(read(&slot), (b"old".to_vec(), true));
+        assert_eq!(read(&slot), (b"old".to_vec(), Leftover::Intent));
     }
 
     #[test]

@@ -9,11 +9,13 @@ use broker_proto::{ApiError, ErrorCode};
 use super::{EXPIRED_FOR_GOOD, Machine};
 use crate::clock::Moment;
 use crate::grant::held::Held;
-use crate::grant::pacing::FORCED_PER_MINUTE;
-use crate::grant::record::Terms;
+use crate::grant::pacing::{Backoff, FORCED_PER_MINUTE};
+use crate::grant::record::{Ending, Terms};
 
 const MAX_WANTED_SCOPES: usize = 64;
 const MAX_REMEMBERED_REJECTIONS: usize = 8;
+const REFUSED_FOR_GOOD: &str =
+    "the resource refused the access token, and the server gave no means to renew it";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -44,7 +46,6 @@ pub(in crate::grant) enum Patience {
 #[derive(Debug)]
 pub(in crate::grant) enum Step {
     Serve(Served),
-    Fail(ApiError),
     /// A flight is under way.
     Wait,
     /// A flight has begun, and the driver has to run it.
@@ -67,71 +68,94 @@ impl Machine {
         patience: Patience,
         may_fly: bool,
         now: Moment,
-    ) -> Step {
+    ) -> Result<Step, ApiError> {
         if let Some(rejected) = &ask.rejected {
             self.reject(rejected);
         }
         if self.record.ended.is_none() && self.has_run_out(now) {
-            self.end(EXPIRED_FOR_GOOD.into(), false);
+            self.end(Ending::refused(EXPIRED_FOR_GOOD));
         }
-        let is_resting = self.backoff.as_ref().is_some_and(|backoff| now.uptime < backoff.until);
-        if let Some(ending) = &self.record.ended {
-            let tries_again = self.may_try_refused
-                && patience != Patience::Spent
-                && (self.is_flying || (patience == Patience::Fresh && !is_resting));
-            if !tries_again {
-                return Step::Fail(self.login_required(ending.reason()));
-            }
-        }
-        if let Err(error) =
-            self.check_scopes(&ask.scopes).and_then(|()| self.check_min_ttl(ask.min_ttl))
-        {
-            return Step::Fail(error);
-        }
+        self.check_standing(patience, now)?;
+        self.check_scopes(&ask.scopes)?;
+        self.check_min_ttl(ask.min_ttl)?;
 
+        // Some servers kill the old access token at rotation, so it is not served meanwhile.
+        if self.is_flying && patience != Patience::Spent {
+            return Ok(Step::Wait);
+        }
         let held = self.held(ask.kind.unwrap_or(self.usual_kind()));
-        let good = held.filter(|held| held.outlasts(ask.min_ttl, now));
-        let is_settled = match patience {
-            Patience::Spent => true,
-            // Some servers kill the old access token at rotation, so it is not served meanwhile.
-            _ if self.is_flying => return Step::Wait,
-            Patience::Waited => true,
-            Patience::Fresh => is_resting || !self.record.is_renewable(),
-        };
-        if let Some(token) = good.filter(|token| is_settled || !token.is_due(now)) {
-            return Step::Serve(self.serve(token));
+        if let Some(token) = held
+            && token.outlasts(ask.min_ttl, now)
+            && !self.should_renew_first(token, patience, now)
+        {
+            return Ok(Step::Serve(self.serve(token)));
         }
 
-        let is_alive = held.is_some_and(|held| held.outlasts(Duration::ZERO, now));
-        let is_forced = self.was_spurned || held.is_some_and(|held| !held.is_due(now));
-        let lacks_identity = held.is_none() && self.access.is_some();
-        match self.backoff.as_ref().filter(|_| is_resting) {
-            Some(backoff) => Step::Fail(backoff.error.clone()),
-            None if !self.record.is_renewable() => {
-                Step::Fail(self.login_required(
-                    "it has no token that lasts long enough, and cannot be renewed",
-                ))
-            }
-            None if patience == Patience::Spent => {
-                Step::Fail(self.unavailable("the server has not answered yet; the refresh goes on"))
-            }
-            None if patience == Patience::Waited && is_alive => {
-                Step::Fail(self.unavailable("the new token has less life than was asked for"))
-            }
-            None if patience == Patience::Waited && lacks_identity => Step::Fail(
-                self.login_required("the server gave no ID token; ask for the scope openid"),
-            ),
-            None if !may_fly => {
-                Step::Fail(ApiError::new(ErrorCode::Stopping, "the daemon is stopping"))
-            }
-            None if is_forced && !self.forced.admit(now.uptime) => Step::Fail(self.unavailable(
-                format_args!("callers have forced {FORCED_PER_MINUTE} refreshes within a minute"),
-            )),
-            None => {
-                self.is_flying = true;
-                Step::Fly
-            }
+        self.check_refresh_can_help(held, patience, now)?;
+        if !may_fly {
+            return Err(ApiError::new(ErrorCode::Stopping, "the daemon is stopping"));
         }
+        let is_forced = self.was_spurned || held.is_some_and(|held| !held.is_due(now));
+        if is_forced && !self.forced.admit(now.uptime) {
+            return Err(self.unavailable(format_args!(
+                "callers have forced {FORCED_PER_MINUTE} refreshes within a minute"
+            )));
+        }
+        self.is_flying = true;
+        Ok(Step::Fly)
+    }
+
+    /// Fails for a login that has ended, unless the caller can share in its one more try.
+    fn check_standing(&self, patience: Patience, now: Moment) -> Result<(), ApiError> {
+        let Some(ending) = &self.record.ended else { return Ok(()) };
+        let can_share = match patience {
+            Patience::Fresh => self.is_flying || self.backoff_at(now).is_none(),
+            Patience::Waited => self.is_flying,
+            Patience::Spent => false,
+        };
+        if self.may_try_refused && can_share {
+            return Ok(());
+        }
+        Err(self.login_required(ending.reason()))
+    }
+
+    fn should_renew_first(&self, token: &Held, patience: Patience, now: Moment) -> bool {
+        token.is_due(now)
+            && patience == Patience::Fresh
+            && self.record.is_renewable()
+            && self.backoff_at(now).is_none()
+    }
+
+    /// For a caller whom `held` does not satisfy.
+    fn check_refresh_can_help(
+        &self,
+        held: Option<&Arc<Held>>,
+        patience: Patience,
+        now: Moment,
+    ) -> Result<(), ApiError> {
+        if let Some(backoff) = self.backoff_at(now) {
+            return Err(backoff.error.clone());
+        }
+        if !self.record.is_renewable() {
+            let reason = "it has no token that lasts long enough, and cannot be renewed";
+            return Err(self.login_required(reason));
+        }
+        match (patience, held) {
+            (Patience::Spent, _) => {
+                Err(self.unavailable("the server has not answered yet; the refresh goes on"))
+            }
+            (Patience::Waited, Some(held)) if held.is_alive(now) => {
+                Err(self.unavailable("the new token has less life than was asked for"))
+            }
+            (Patience::Waited, None) if self.access.is_some() => {
+                Err(self.login_required("the server gave no ID token; ask for the scope openid"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn backoff_at(&self, now: Moment) -> Option<&Backoff> {
+        self.backoff.as_ref().filter(|backoff| now.uptime < backoff.until)
     }
 
     /// A rejection names its token, so one that comes late does not cost the newer token.
@@ -140,17 +164,13 @@ impl Machine {
             self.rejected.truncate(MAX_REMEMBERED_REJECTIONS - 1);
             self.rejected.push_front(fingerprint.to_owned());
         }
-        if self.holder(self.usual_kind()).take_if(|held| held.fingerprint == fingerprint).is_none()
-        {
+        if self.usual().is_none_or(|held| held.fingerprint != fingerprint) {
             return;
         }
+        *self.holder(self.usual_kind()) = None;
         self.was_spurned = true;
         if !self.record.is_renewable() {
-            self.end(
-                "the resource refused the access token, and the server gave no means to renew it"
-                    .into(),
-                false,
-            );
+            self.end(Ending::refused(REFUSED_FOR_GOOD));
         }
     }
 
@@ -159,25 +179,17 @@ impl Machine {
     }
 
     pub(in crate::grant) fn check_scopes(&self, scopes: &[String]) -> Result<(), ApiError> {
-        let terms = &self.record.terms;
-        let missing: Vec<&str> = self.missing(scopes).map(String::as_str).collect();
-        match missing
-            .iter()
-            .find(|scope| terms.withheld_scopes.iter().any(|withheld| withheld == *scope))
-        {
-            Some(scope) => Err(ApiError::new(
-                ErrorCode::ScopeDenied,
-                format_args!("the server withheld the scope {scope} from {}", terms.name),
-            )
-            .with_hint(format_args!(
-                "once you are allowed it, run `brokerctl login {}`",
-                terms.name
-            ))),
-            None if missing.is_empty() => Ok(()),
-            None => {
-                Err(self.login_required(format_args!("it lacks the scope {}", missing.join(" "))))
-            }
+        let Terms { name, withheld_scopes, .. } = &*self.record.terms;
+        if let Some(scope) = self.missing(scopes).find(|scope| withheld_scopes.contains(scope)) {
+            let message = format!("the server withheld the scope {scope} from {name}");
+            let hint = format!("once you are allowed it, run `brokerctl login {name}`");
+            return Err(ApiError::new(ErrorCode::ScopeDenied, message).with_hint(hint));
         }
+        let missing: Vec<&str> = self.missing(scopes).map(String::as_str).collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        Err(self.login_required(format_args!("it lacks the scope {}", missing.join(" "))))
     }
 
     /// Notes scopes for the next login to ask for. Returns whether any is new.
@@ -198,18 +210,17 @@ impl Machine {
     }
 
     fn check_min_ttl(&self, min_ttl: Duration) -> Result<(), ApiError> {
-        match self.record.lifetime {
-            Some(lifetime) if !min_ttl.is_zero() && min_ttl.as_secs() >= lifetime => {
-                let message = format!(
-                    "the tokens of {} count as lasting {lifetime} s, so none can have {} s left",
-                    self.record.terms.name,
-                    min_ttl.as_secs()
-                );
-                Err(ApiError::new(ErrorCode::BadRequest, message)
-                    .with_hint("ask for a shorter minimum life"))
-            }
-            _ => Ok(()),
+        let Some(lifetime) = self.record.lifetime else { return Ok(()) };
+        if min_ttl.is_zero() || min_ttl.as_secs() < lifetime {
+            return Ok(());
         }
+        let message = format!(
+            "the tokens of {} count as lasting {lifetime} s, so none can have {} s left",
+            self.record.terms.name,
+            min_ttl.as_secs()
+        );
+        let hint = "ask for a shorter minimum life";
+        Err(ApiError::new(ErrorCode::BadRequest, message).with_hint(hint))
     }
 
     fn serve(&self, token: &Arc<Held>) -> Served {
@@ -223,7 +234,7 @@ impl Machine {
         }
     }
 
-    pub(in crate::grant) fn login_required(&self, reason: impl Display) -> ApiError {
+    fn login_required(&self, reason: impl Display) -> ApiError {
         let name = &self.record.terms.name;
         ApiError::new(ErrorCode::LoginRequired, format_args!("{name} needs a login: {reason}"))
             .with_hint(format_args!("run `brokerctl login {name}`"))

@@ -1,16 +1,14 @@
 //! What the result of a refresh means. Only the server's refusal ends a grant.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use broker_proto::ApiError;
+use broker_proto::{ApiError, ErrorCode};
 
-use super::{Doubt, Kind, Machine, Revocable};
+use super::{Doubt, Fresh, Kind, Machine, Revocable};
 use crate::clock::Moment;
-use crate::grant::held::Held;
 use crate::grant::pacing::Backoff;
 use crate::grant::record::Ending;
-use crate::oauth::{Failure, FailureKind, Reply};
+use crate::oauth::{Failure, FailureKind, Reply, Tokens};
 
 #[derive(Debug)]
 pub(in crate::grant) enum Settled {
@@ -28,27 +26,41 @@ pub(in crate::grant) enum Disk {
 }
 
 /// The part of a result that callers see only after the write.
-#[derive(Debug, Default)]
-pub(in crate::grant) struct Landing {
-    access: Option<Arc<Held>>,
-    identity: Option<Arc<Held>>,
-    setback: Option<(ApiError, Option<Duration>)>,
+#[derive(Debug)]
+pub(in crate::grant) enum Landing {
+    Renewed(Fresh),
+    Failed(Setback),
+    Ended,
+}
+
+#[derive(Debug)]
+pub(in crate::grant) struct Setback {
+    error: ApiError,
+    retry_after: Option<Duration>,
 }
 
 impl Machine {
-    /// Begins a flight that no caller asked for, if a lost answer still calls for one. It saves the
-    /// grant where the server never rotated, or has a grace window that will soon close.
-    /// Without `now`, it does not wait for the back-off.
-    pub(in crate::grant) fn resend(&mut self, now: Option<Moment>) -> bool {
-        let begins = self.resend_at().is_some_and(|at| now.is_none_or(|now| now.uptime >= at));
-        self.is_flying |= begins;
-        begins
+    /// Begins a flight that no caller asked for, if a lost answer calls for one by now. It saves
+    /// the grant where the server never rotated, or has a grace window that will soon close.
+    pub(in crate::grant) fn resend_if_due(&mut self, now: Moment) -> bool {
+        self.resend_at().is_some_and(|due| now.uptime >= due) && self.resend_early()
+    }
+
+    /// The same, without waiting for the back-off.
+    pub(in crate::grant) fn resend_early(&mut self) -> bool {
+        if self.resend_at().is_none() {
+            return false;
+        }
+        self.is_flying = true;
+        true
     }
 
     /// The uptime at which a resend is due, if one is.
     pub(in crate::grant) fn resend_at(&self) -> Option<Duration> {
+        if !self.is_in_doubt() || self.is_flying {
+            return None;
+        }
         match &self.backoff {
-            _ if self.doubt == Doubt::None || self.is_flying => None,
             None => Some(Duration::ZERO),
             Some(backoff) => backoff.allows_unprompted_resend().then_some(backoff.until),
         }
@@ -63,102 +75,137 @@ impl Machine {
     ) -> Settled {
         let Reply { mut tokens, failure } = reply;
         if generation != self.record.generation {
-            let access = tokens.access.map(|token| (token.value, "access_token"));
-            let newest = tokens.refresh_token.map(|token| (token, "refresh_token")).or(access);
-            // Revoking beside a newer login could end that one too, on some servers.
-            return Settled::Void(newest.filter(|_| self.record.ended == Some(Ending::LoggedOut)));
+            return Settled::Void(self.orphan(tokens));
         }
 
-        // Salvage first: the old refresh token may be spent, whatever else is wrong with the answer.
-        let spends = self.record.refresh_token.is_some();
-        let successor = tokens.refresh_token.take().filter(|_| spends);
-        let was_answered = successor.is_some() || failure.is_none();
-        if was_answered {
-            self.record.refresh_token = successor.or(self.record.refresh_token.take());
-            (self.record.ended, self.doubt, self.may_try_refused) = (None, Doubt::None, false);
+        // Salvage first: the old refresh token may be spent, whatever else is wrong with the reply.
+        let successor = tokens.refresh_token.take().filter(|_| self.rotates());
+        let has_rotated = successor.is_some();
+        if has_rotated {
+            self.record.refresh_token = successor;
         }
-        let written = if spends { Disk::Write } else { Disk::Leave };
-        if let Some(failure) = failure {
-            let (disk, landing) = self.fail(failure, was_answered);
-            return Settled::Current(if was_answered { written } else { disk }, landing);
+        match failure {
+            None => self.succeed(tokens, sent),
+            Some(failure) if has_rotated => {
+                self.trust_refresh_token();
+                Settled::Current(Disk::Write, Landing::Failed(self.setback(&failure)))
+            }
+            Some(failure) => self.fail(&failure),
         }
-
-        self.record.refreshed_at = Some(sent.timestamp());
-        if let Some(scopes) = tokens.scopes.take() {
-            self.record.scopes = scopes;
-        }
-        let (access, identity) = self.take_in(tokens, sent);
-        if identity.is_none() && self.usual_kind() == Kind::Identity {
-            self.end("the server gave no new ID token".into(), false);
-            return Settled::Current(Disk::Write, Landing::default());
-        }
-        Settled::Current(written, Landing { access, identity, setback: None })
     }
 
     /// Ends the flight. The generation is still the one that it settled under, because the driver
     /// holds the disk from then until now. `jitter` is in `0.0..=1.0`.
     pub(in crate::grant) fn land(&mut self, landing: Landing, now: Moment, jitter: f64) {
         self.is_flying = false;
-        let mut setback = landing.setback;
-        if landing.access.is_some() || landing.identity.is_some() {
-            (self.access, self.identity, self.was_spurned) =
-                (landing.access, landing.identity, false);
-            let flaw = self.usual().and_then(|held| match () {
-                () if self.was_rejected(&held.fingerprint) => {
-                    Some("the server issued the refused token again")
-                }
-                () if !held.outlasts(Duration::ZERO, now) => {
-                    Some("the new token had expired when it arrived")
-                }
-                () => None,
-            });
-            if let Some(flaw) = flaw {
-                *self.holder(self.usual_kind()) = None;
-                setback = Some((self.unavailable(flaw), None));
-            }
-        }
-        self.backoff = setback.map(|(error, retry_after)| {
-            // While another grant needs a login nothing is sent, so there is nobody to go easy on.
-            let previous = self
-                .backoff
-                .as_ref()
-                .filter(|_| error.code != broker_proto::ErrorCode::LoginRequired);
-            Backoff::after(previous, error, retry_after, now.uptime, jitter)
-        });
+        let previous = self.backoff.take();
+        let setback = match landing {
+            Landing::Renewed(fresh) => self.hand_out(fresh, now).err(),
+            Landing::Failed(setback) => Some(setback),
+            Landing::Ended => None,
+        };
+        let Some(Setback { error, retry_after }) = setback else { return };
+        // While another grant needs a login nothing is sent, so there is nobody to go easy on.
+        let previous = previous.filter(|_| error.code != ErrorCode::LoginRequired);
+        let backoff = Backoff::after(previous.as_ref(), error, retry_after, now.uptime, jitter);
+        self.backoff = Some(backoff);
     }
 
-    fn fail(&mut self, failure: Failure, was_answered: bool) -> (Disk, Landing) {
-        let spends = self.record.refresh_token.is_some();
-        let error = match &failure.kind {
-            FailureKind::Refused { client_unknown } if spends && !was_answered => {
-                let lost = if self.is_in_doubt() {
-                    "the answer to a refresh was lost, and then "
-                } else {
-                    ""
-                };
-                let earlier = self.record.ended.as_ref().map(|ending| ending.reason().to_owned());
-                self.end(earlier.unwrap_or_else(|| format!("{lost}{failure}")), *client_unknown);
-                return (Disk::Write, Landing::default());
+    fn orphan(&self, tokens: Tokens) -> Option<Revocable> {
+        // Revoking beside a newer login could end that one too, on some servers.
+        if self.record.ended != Some(Ending::LoggedOut) {
+            return None;
+        }
+        Revocable::choose(tokens.refresh_token, tokens.access.map(|token| token.value))
+    }
+
+    fn succeed(&mut self, mut tokens: Tokens, sent: Moment) -> Settled {
+        self.trust_refresh_token();
+        self.record.refreshed_at = Some(sent.timestamp());
+        if let Some(scopes) = tokens.scopes.take() {
+            self.record.scopes = scopes;
+        }
+        let fresh = self.take_in(tokens, sent);
+        if fresh.identity.is_none() && self.usual_kind() == Kind::Identity {
+            self.end(Ending::refused("the server gave no new ID token"));
+            return Settled::Current(Disk::Write, Landing::Ended);
+        }
+        let disk = if self.rotates() { Disk::Write } else { Disk::Leave };
+        Settled::Current(disk, Landing::Renewed(fresh))
+    }
+
+    /// For a failure that brought no new refresh token.
+    fn fail(&mut self, failure: &Failure) -> Settled {
+        if !self.rotates() {
+            return Settled::Current(Disk::Leave, Landing::Failed(self.setback(failure)));
+        }
+        match failure.kind {
+            FailureKind::Refused { client_unknown } => {
+                self.end(Ending::Refused { reason: self.reason_to_end(failure), client_unknown });
+                return Settled::Current(Disk::Write, Landing::Ended);
             }
-            FailureKind::Blocked(error) => ApiError::clone(error),
-            FailureKind::Unknown => {
-                let doubt =
-                    if failure.has_status() { Doubt::ServerFailed } else { Doubt::NoAnswer };
-                // A grace window starts now, so earlier failures must not put off the resend.
-                if spends && !was_answered && doubt > self.doubt {
-                    (self.doubt, self.backoff) = (doubt, None);
-                }
-                self.unavailable(&failure)
-            }
-            FailureKind::Refused { .. } | FailureKind::NotSpent => self.unavailable(&failure),
-        };
-        let error = failure.hint.into_iter().fold(error, ApiError::with_hint);
+            FailureKind::Unknown => self.raise_doubt(failure),
+            FailureKind::NotSpent | FailureKind::Blocked(_) => {}
+        }
         // With an unsaved record no intent was written, and what is there may be that record.
-        let disk = if spends && !self.is_in_doubt() && !self.is_unsaved {
-            Disk::ClearIntent
-        } else {
-            Disk::Leave
+        let disk =
+            if self.is_in_doubt() || self.is_unsaved { Disk::Leave } else { Disk::ClearIntent };
+        Settled::Current(disk, Landing::Failed(self.setback(failure)))
+    }
+
+    fn hand_out(&mut self, fresh: Fresh, now: Moment) -> Result<(), Setback> {
+        self.hold(fresh);
+        self.was_spurned = false;
+        let flaw = match self.usual() {
+            Some(held) if self.was_rejected(&held.fingerprint) => {
+                "the server issued the refused token again"
+            }
+            Some(held) if !held.is_alive(now) => "the new token had expired when it arrived",
+            _ => return Ok(()),
         };
-        (disk, Landing { setback: Some((error, failure.retry_after)), ..Landing::default() })
+        *self.holder(self.usual_kind()) = None;
+        Err(Setback { error: self.unavailable(flaw), retry_after: None })
+    }
+
+    /// A grant with no user presents its own credentials again, and spends nothing.
+    fn rotates(&self) -> bool {
+        self.record.refresh_token.is_some()
+    }
+
+    /// The server has answered, so the refresh token in hand is its newest.
+    fn trust_refresh_token(&mut self) {
+        self.record.ended = None;
+        self.doubt = Doubt::None;
+        self.may_try_refused = false;
+    }
+
+    fn raise_doubt(&mut self, failure: &Failure) {
+        let doubt = if failure.has_status() { Doubt::ServerFailed } else { Doubt::NoAnswer };
+        if doubt > self.doubt {
+            self.doubt = doubt;
+            // A grace window starts now, so earlier failures must not put off the resend.
+            self.backoff = None;
+        }
+    }
+
+    fn reason_to_end(&self, refusal: &Failure) -> String {
+        if let Some(earlier) = &self.record.ended {
+            return earlier.reason().to_owned();
+        }
+        if self.is_in_doubt() {
+            return format!("the answer to a refresh was lost, and then {refusal}");
+        }
+        refusal.to_string()
+    }
+
+    fn setback(&self, failure: &Failure) -> Setback {
+        let mut error = match &failure.kind {
+            FailureKind::Blocked(error) => ApiError::clone(error),
+            _ => self.unavailable(failure),
+        };
+        if let Some(hint) = failure.hint {
+            error = error.with_hint(hint);
+        }
+        Setback { error, retry_after: failure.retry_after }
     }
 }

@@ -1,6 +1,6 @@
 //! Every decision about one grant, with no I/O and no clock of its own.
 //!
-//! A refresh is a *flight*. It begins in [`Machine::ask`] or [`Machine::resend`]. Its result goes
+//! A refresh is a *flight*. It begins in [`Machine::ask`] or [`Machine::resend_if_due`]. Its result goes
 //! into the record at [`Machine::settle`], the driver writes that record, and only
 //! [`Machine::land`] makes the new access token available. So no caller holds a token whose
 //! refresh token the daemon has not tried to store.
@@ -10,7 +10,6 @@ mod flight;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use broker_proto::{ApiError, ErrorCode, GrantState, GrantStatus, Secret};
 
@@ -22,6 +21,7 @@ use super::pacing::{Backoff, ForcedCap};
 use super::record::{Ending, Record, Terms};
 use crate::clock::Moment;
 use crate::oauth::Tokens;
+use crate::vault::Leftover;
 
 const EXPIRED_FOR_GOOD: &str =
     "the access token has expired, and the server gave no means to renew it";
@@ -55,26 +55,41 @@ enum Doubt {
     NoAnswer,
 }
 
-/// A token to revoke, and its `token_type_hint`.
-pub(crate) type Revocable = (Secret, &'static str);
+/// The tokens of one answer.
+#[derive(Debug)]
+pub(super) struct Fresh {
+    access: Option<Arc<Held>>,
+    identity: Option<Arc<Held>>,
+}
+
+/// The token whose revocation ends a login at the server.
+#[derive(Debug)]
+pub(crate) struct Revocable {
+    pub(super) token: Secret,
+    pub(super) type_hint: &'static str,
+}
+
+impl Revocable {
+    fn choose(refresh_token: Option<Secret>, access_token: Option<Secret>) -> Option<Self> {
+        match refresh_token {
+            Some(token) => Some(Self { token, type_hint: "refresh_token" }),
+            None => Some(Self { token: access_token?, type_hint: "access_token" }),
+        }
+    }
+}
 
 impl Machine {
     /// For a record from the vault.
-    pub(super) fn restored(
-        record: Record,
-        has_intent: bool,
-        is_unsaved: bool,
-        now: Moment,
-    ) -> Self {
+    pub(super) fn restored(record: Record, leftover: Leftover, now: Moment) -> Self {
         let lasting =
             record.lasting_token.as_ref().map(|token| Arc::new(Held::restored(token, now)));
         let mut machine = Self::new(record);
         *machine.holder(machine.usual_kind()) = lasting;
         machine.may_try_refused = machine.record.ended.is_some() && machine.record.is_renewable();
-        if has_intent && machine.record.refresh_token.is_some() {
+        if leftover == Leftover::Intent && machine.record.refresh_token.is_some() {
             machine.doubt = Doubt::ServerFailed;
         }
-        machine.is_unsaved = is_unsaved;
+        machine.is_unsaved = leftover == Leftover::UnsavedResult;
         machine
     }
 
@@ -96,7 +111,8 @@ impl Machine {
             refreshed_at: None,
             ended: None,
         });
-        (machine.access, machine.identity) = machine.take_in(tokens, sent);
+        let fresh = machine.take_in(tokens, sent);
+        machine.hold(fresh);
         if !machine.record.is_renewable() {
             machine.record.lasting_token = machine.usual().map(|held| held.to_lasting());
         }
@@ -120,23 +136,18 @@ impl Machine {
         }
     }
 
-    /// Forgets every token, and returns the one whose revocation ends the login at the server.
+    /// Forgets every token.
     pub(super) fn log_out(&mut self, generation: String) -> Option<Revocable> {
-        let access = self.access.as_ref().map(|held| (held.value.clone(), "access_token"));
-        let revocable =
-            self.record.refresh_token.take().map(|token| (token, "refresh_token")).or(access);
-        let mut terms = self.record.terms.clone();
-        if matches!(self.record.ended, Some(Ending::Refused { client_unknown: true, .. })) {
-            Arc::make_mut(&mut terms).registration = None;
+        let mut record = self.record.clone();
+        let access_token = self.access.as_ref().map(|held| held.value.clone());
+        let revocable = Revocable::choose(record.refresh_token.take(), access_token);
+        if record.is_client_unknown() {
+            Arc::make_mut(&mut record.terms).registration = None;
         }
-        let ended = Some(Ending::LoggedOut);
-        *self = Self::new(Record {
-            terms,
-            generation,
-            lasting_token: None,
-            ended,
-            ..self.record.clone()
-        });
+        record.generation = generation;
+        record.lasting_token = None;
+        record.ended = Some(Ending::LoggedOut);
+        *self = Self::new(record);
         revocable
     }
 
@@ -144,22 +155,21 @@ impl Machine {
         &self.record
     }
 
-    pub(super) fn is_in_doubt(&self) -> bool {
+    fn is_in_doubt(&self) -> bool {
         self.doubt != Doubt::None
     }
 
     /// Why a token that is revoked now may not be the server's newest.
     pub(super) fn revocation_caveat(&self) -> Option<&'static str> {
-        match () {
-            () if self.record.refresh_token.is_none() => None,
-            () if self.is_flying => Some(
+        self.record.refresh_token.as_ref()?;
+        if self.is_flying {
+            return Some(
                 "A refresh was under way. Its token is revoked when it arrives, which `brokerctl log` will show.",
-            ),
-            () if self.is_in_doubt() => Some(
-                "The answer to a refresh was lost, so the server may have a newer token that nobody holds.",
-            ),
-            () => None,
+            );
         }
+        self.is_in_doubt().then_some(
+            "The answer to a refresh was lost, so the server may have a newer token that nobody holds.",
+        )
     }
 
     pub(super) fn is_unsaved(&self) -> bool {
@@ -183,29 +193,29 @@ impl Machine {
         answered: bool,
         now: Moment,
     ) -> Result<(), ApiError> {
-        let is_current = |held: &Arc<Held>| {
-            held.fingerprint == fingerprint && held.outlasts(Duration::ZERO, now)
-        };
-        let cause = match () {
-            () if generation != self.record.generation => "the login was ended or replaced",
-            () if answered => return Ok(()),
-            () if self.record.ended.is_some() => "the login has ended",
-            () if self.usual().is_some_and(is_current) => return Ok(()),
-            () => "its token has expired or been replaced",
-        };
-        Err(ApiError::new(
-            ErrorCode::LeaseEnded,
-            format_args!("the lease on {} has ended: {cause}", self.record.terms.name),
-        ))
+        if generation != self.record.generation {
+            return Err(self.lease_ended("the login was ended or replaced"));
+        }
+        if answered {
+            return Ok(());
+        }
+        if self.record.ended.is_some() {
+            return Err(self.lease_ended("the login has ended"));
+        }
+        match self.usual() {
+            Some(held) if held.fingerprint == fingerprint && held.is_alive(now) => Ok(()),
+            _ => Err(self.lease_ended("its token has expired or been replaced")),
+        }
     }
 
     pub(super) fn status(&self, now: Moment) -> GrantStatus {
-        let (record, terms) = (&self.record, &self.record.terms);
-        let reason = record
-            .ended
-            .as_ref()
-            .map(Ending::reason)
-            .or(self.has_run_out(now).then_some(EXPIRED_FOR_GOOD));
+        let record = &self.record;
+        let terms = &record.terms;
+        let reason = match &record.ended {
+            Some(ending) => Some(ending.reason()),
+            None => self.has_run_out(now).then_some(EXPIRED_FOR_GOOD),
+        };
+        let backoff = self.backoff.as_ref().filter(|_| reason.is_none());
         GrantStatus {
             name: terms.name.clone(),
             resource: terms.resource.to_string(),
@@ -219,39 +229,51 @@ impl Machine {
             refreshed_at: record.refreshed_at,
             logged_in_at: terms.logged_in_at,
             user: terms.user.as_ref().map(|user| user.label.clone()),
-            problem: self
-                .backoff
-                .as_ref()
-                .filter(|_| reason.is_none())
-                .map(|backoff| backoff.error.message.clone()),
+            problem: backoff.map(|backoff| backoff.error.message.clone()),
             unsaved: self.is_unsaved,
             dpop: self.access.as_ref().map_or(terms.authority.dpop.is_some(), |held| held.is_bound),
             programs: Vec::new(),
         }
     }
 
-    /// Notes the new tokens' lifetime in the record, and leaves it to the caller when to serve them.
-    fn take_in(&mut self, tokens: Tokens, sent: Moment) -> (Option<Arc<Held>>, Option<Arc<Held>>) {
+    fn lease_ended(&self, cause: &str) -> ApiError {
+        let name = &self.record.terms.name;
+        ApiError::new(ErrorCode::LeaseEnded, format_args!("the lease on {name} has ended: {cause}"))
+    }
+
+    /// Notes the new tokens' lifetime in the record. They are not served until they are held.
+    fn take_in(&mut self, tokens: Tokens, sent: Moment) -> Fresh {
         let is_renewable = self.record.is_renewable();
-        let hold = |token| Arc::new(Held::issued(token, sent, is_renewable));
-        let (access, identity) = (tokens.access.map(hold), tokens.identity.map(hold));
-        let usual = if self.usual_kind() == Kind::Identity { &identity } else { &access };
+        let issued = |token| Arc::new(Held::issued(token, sent, is_renewable));
+        let fresh =
+            Fresh { access: tokens.access.map(issued), identity: tokens.identity.map(issued) };
+        let usual = match self.usual_kind() {
+            Kind::Access => &fresh.access,
+            Kind::Identity => &fresh.identity,
+        };
         if let Some(held) = usual {
             self.record.lifetime = held.lifetime.map(|lifetime| lifetime.as_secs());
         }
-        (access, identity)
+        fresh
     }
 
-    fn end(&mut self, reason: String, client_unknown: bool) {
-        self.record.ended = Some(Ending::Refused { reason, client_unknown });
+    fn hold(&mut self, fresh: Fresh) {
+        self.access = fresh.access;
+        self.identity = fresh.identity;
+    }
+
+    fn end(&mut self, ending: Ending) {
+        self.record.ended = Some(ending);
         self.record.lasting_token = None;
-        (self.access, self.identity, self.backoff) = (None, None, None);
-        (self.doubt, self.may_try_refused) = (Doubt::None, false);
+        self.access = None;
+        self.identity = None;
+        self.backoff = None;
+        self.doubt = Doubt::None;
+        self.may_try_refused = false;
     }
 
     fn has_run_out(&self, now: Moment) -> bool {
-        !self.record.is_renewable()
-            && !self.usual().is_some_and(|held| held.outlasts(Duration::ZERO, now))
+        !self.record.is_renewable() && !self.usual().is_some_and(|held| held.is_alive(now))
     }
 
     fn usual_kind(&self) -> Kind {

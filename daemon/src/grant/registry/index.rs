@@ -1,6 +1,7 @@
 //! Finds the grant that a target means, at a cost that does not grow with their number.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt::Display;
 use std::sync::Arc;
 
 use broker_proto::text::excerpt;
@@ -24,7 +25,7 @@ pub(crate) enum Lookup {
 /// A slot whose record cannot be used.
 pub(super) struct Damaged {
     pub(super) slot: Arc<Slot>,
-    pub(super) reason: String,
+    reason: String,
 }
 
 impl Damaged {
@@ -64,7 +65,7 @@ pub(super) struct Index {
     by_id: HashMap<String, Arc<Grant>>,
     by_name: BTreeMap<String, Arc<Grant>>,
     by_resource: HashMap<Resource, BTreeMap<String, Arc<Grant>>>,
-    pub(super) damaged: Vec<Damaged>,
+    damaged: Vec<Damaged>,
 }
 
 impl Index {
@@ -91,6 +92,23 @@ impl Index {
         }
     }
 
+    pub(super) fn insert_damaged(&mut self, slot: Arc<Slot>, reason: impl Display) {
+        self.damaged.push(Damaged { slot, reason: reason.to_string() });
+    }
+
+    pub(super) fn remove_damaged(&mut self, slot: &Arc<Slot>) {
+        self.damaged.retain(|damaged| !Arc::ptr_eq(&damaged.slot, slot));
+    }
+
+    pub(super) fn damaged(&self) -> impl Iterator<Item = &Damaged> {
+        self.damaged.iter()
+    }
+
+    pub(super) fn damaged_with_id(&self, id: &str) -> Vec<Arc<Slot>> {
+        let slots = self.damaged().map(|damaged| &damaged.slot);
+        slots.filter(|slot| slot.id() == id).cloned().collect()
+    }
+
     pub(super) fn by_id(&self, id: &str) -> Option<&Arc<Grant>> {
         self.by_id.get(id)
     }
@@ -102,13 +120,11 @@ impl Index {
 
     /// The id of the grant or unreadable file that has this name.
     pub(super) fn owner_of(&self, name: &str) -> Option<String> {
-        let damaged = || {
-            self.damaged
-                .iter()
-                .find(|damaged| damaged.slot.name() == name)
-                .map(|damaged| damaged.slot.id().to_owned())
-        };
-        self.by_name.get(name).map(|grant| grant.id.clone()).or_else(damaged)
+        if let Some(grant) = self.by_name.get(name) {
+            return Some(grant.id.clone());
+        }
+        let damaged = self.damaged().find(|damaged| damaged.slot.name() == name)?;
+        Some(damaged.slot.id().to_owned())
     }
 
     pub(super) fn find(&self, wanted: &Wanted, lookup: Lookup) -> Option<&Arc<Grant>> {
@@ -124,7 +140,8 @@ impl Index {
 
     /// Every account of the longest resource that fits.
     pub(super) fn accounts(&self, url: &Url, lookup: Lookup) -> Vec<Arc<Grant>> {
-        self.resources(url, lookup).next().into_iter().flat_map(BTreeMap::values).cloned().collect()
+        let Some(accounts) = self.resources(url, lookup).next() else { return Vec::new() };
+        accounts.values().cloned().collect()
     }
 
     pub(super) fn find_damaged(&self, wanted: &Wanted) -> Option<&Damaged> {
@@ -142,8 +159,9 @@ impl Index {
         code: ErrorCode,
     ) -> ApiError {
         if let Some(damaged) = self.find_damaged(wanted).map(Damaged::status) {
-            return ApiError::new(code, format_args!("{} cannot be read: {}", damaged.file, damaged.reason))
-                .with_hint("restore the file and restart the daemon, or run `brokerctl login URL`, which sets it aside");
+            let message = format!("{} cannot be read: {}", damaged.file, damaged.reason);
+            let hint = "restore the file and restart the daemon, or run `brokerctl login URL`, which sets it aside";
+            return ApiError::new(code, message).with_hint(hint);
         }
         let (url, account) = match wanted {
             Wanted::Name { name, .. } => return self.explain_name(name, code),

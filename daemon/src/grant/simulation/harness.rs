@@ -15,6 +15,7 @@ use crate::caller::Caller;
 use crate::digest::fingerprint;
 use crate::grant::world::World;
 use crate::grant::{Ask, Grant, NewLogin, Terms};
+use crate::vault::Leftover;
 
 pub(super) const DAY: Duration = Duration::from_secs(86_400);
 
@@ -111,13 +112,16 @@ impl Harness {
             let mut state = self.state();
             let (family, now) = (state.server.families.len(), state.time());
             state.process.newest_known.insert(family, 0);
-            (state.process.is_out, state.process.must_revoke) = (false, None);
+            state.process.is_out = false;
+            state.process.must_revoke = None;
             state.server.log_in(now)
         });
         tokens.scopes = Some(vec!["read".into()]);
         let login = NewLogin { terms: TERMS.clone(), tokens, sent };
         match self.grant() {
-            Some(grant) => drop(grant.replace(login).await),
+            Some(grant) => {
+                let _ = grant.replace(login).await;
+            }
             None => {
                 let created = Grant::create("id".into(), self.sim.clone(), login).await;
                 *self.grant.lock() = created.ok();
@@ -130,7 +134,7 @@ impl Harness {
         let Some(grant) = self.grant() else { return };
         let mut logout = grant.log_out(forget).await;
         if let Some(family) =
-            logout.token.as_ref().map(|(token, _)| Serial::of(token.expose()).family)
+            logout.token.as_ref().map(|revocable| Serial::of(revocable.token.expose()).family)
         {
             let mut state = self.state();
             state.process.logged_out.insert(family);
@@ -168,8 +172,9 @@ impl Harness {
             state.process.newest_known.extend(serial.map(|serial| (serial.family, serial.number)));
             (state.stored.clone(), state.has_intent)
         };
-        *self.grant.lock() = stored
-            .map(|record| Grant::restore("id".into(), self.sim.clone(), record, has_intent, false));
+        let leftover = if has_intent { Leftover::Intent } else { Leftover::Nothing };
+        *self.grant.lock() =
+            stored.map(|record| Grant::restore("id".into(), self.sim.clone(), record, leftover));
     }
 }
 

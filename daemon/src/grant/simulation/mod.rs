@@ -121,7 +121,9 @@ fn act(
 async fn heal(harness: &Harness) -> End {
     {
         let mut state = harness.state();
-        (state.fault_rate, state.crash_rate, state.disk) = (0.0, 0.0, DiskState::Sound);
+        state.fault_rate = 0.0;
+        state.crash_rate = 0.0;
+        state.disk = DiskState::Sound;
     }
     if harness.state().process.is_dead {
         harness.restart().await;

@@ -47,7 +47,8 @@ impl Model {
     pub(super) fn refresh(&mut self, sent: Serial, now: Duration) -> Reply {
         let family = &mut self.families[sent.family];
         if sent.number == family.newest {
-            (family.newest, family.rotated_at) = (family.newest + 1, now);
+            family.newest += 1;
+            family.rotated_at = now;
         } else if sent.number + 1 != family.newest || now >= family.rotated_at + self.grace {
             family.is_revoked = true;
         }

@@ -220,7 +220,8 @@ impl World for Sim {
     async fn write(&self, record: &Record) -> io::Result<()> {
         let serial = record.refresh_token.as_ref().map(|token| Serial::of(token.expose()));
         let written = self.on_disk(true, |state| {
-            (state.stored, state.has_intent) = (Some(record.clone()), false);
+            state.stored = Some(record.clone());
+            state.has_intent = false;
             state.written.extend(serial.map(|serial| (serial, true)));
         });
         written.await.inspect_err(|_| {
@@ -264,8 +265,8 @@ impl World for Sim {
         reply
     }
 
-    async fn revoke(&self, _: &Terms, (token, _): Revocable) -> Result<Revocation, Failure> {
-        let serial = Serial::of(token.expose());
+    async fn revoke(&self, _: &Terms, revocable: Revocable) -> Result<Revocation, Failure> {
+        let serial = Serial::of(revocable.token.expose());
         self.step(50).await;
         let mut state = self.0.lock();
         state.process.must_revoke.take_if(|due| *due == serial);
@@ -279,7 +280,9 @@ impl World for Sim {
 
     fn audit(&self, _: Outcome, _: &Terms, _: Option<&Caller>, _: Option<&str>) {}
 
-    fn announce(&self, _: GrantStatus, needs_person: bool) {
-        self.0.lock().notifications += usize::from(needs_person);
+    fn announce(&self, _: GrantStatus) {}
+
+    fn notify_person(&self, _: &GrantStatus) {
+        self.0.lock().notifications += 1;
     }
 }
