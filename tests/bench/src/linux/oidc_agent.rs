@@ -24,6 +24,7 @@ pub(super) struct OidcAgent {
 }
 
 impl OidcAgent {
+    #[expect(clippy::zombie_processes, reason = "the supervisor reaps it")]
     pub(super) fn start(program: &Path, user: User, server: &Server) -> Self {
         let (socket, config) = (user.path("agent.sock"), user.path("config"));
         fs::create_dir(&config).unwrap();
