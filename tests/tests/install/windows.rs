@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "jobs have no safe form")]
 
 use std::fs;
+use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::AsHandle;
 use std::ptr::null;
 
@@ -30,6 +31,30 @@ async fn the_pipe_belongs_to_this_user_and_admits_no_other() {
     let wanted = Descriptor::parse(&format!("D:(A;;FA;;;{me})")).unwrap();
     assert_eq!(found.owner().unwrap(), me);
     assert_eq!(found.access_list().unwrap().replace("D:P", "D:"), wanted.access_list().unwrap());
+}
+
+#[tokio::test]
+async fn a_folder_is_private_whether_it_is_made_or_found() {
+    const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
+    let mut sandbox = Sandbox::new();
+    let loose = sandbox.home().join("loose");
+    fs::create_dir(&loose).unwrap();
+    sandbox.set_env(Home::VARIABLE, &loose);
+    sandbox.run(&["daemon", "start"]).await.success();
+    sandbox.stop_daemon().await;
+
+    let private = Descriptor::private_folder().unwrap().access_list().unwrap();
+    let trustee = |entry: &str| entry.rsplit(';').next().unwrap().to_owned();
+    let me = trustee(private.trim_end_matches(')'));
+    for folder in [&loose, sandbox.broker_home().path()] {
+        let open =
+            fs::File::options().read(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(folder);
+        let list = Descriptor::of(open.unwrap().as_handle()).unwrap().access_list().unwrap();
+        // Wine makes a folder's list from its Unix mode, and adds the system to each.
+        let mut trustees: Vec<_> = list.split_terminator(')').map(trustee).collect();
+        trustees.retain(|trustee| trustee != "SY");
+        assert_eq!(trustees, [me.as_str()], "{}: {list}", folder.display());
+    }
 }
 
 #[test]
