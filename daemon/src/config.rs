@@ -8,6 +8,8 @@ use std::time::SystemTime;
 
 use broker_proto::{ApiError, ErrorCode, KeyPlace, Secret};
 use parking_lot::Mutex;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::{net, platform};
@@ -89,8 +91,26 @@ impl ConfigFile {
         }
     }
 
-    /// The file as it is now, or its mistake.
+    /// The file as it is now, or its mistake, which may be in a CA file that it names.
     pub(crate) fn current(&self) -> Result<Arc<Config>, ApiError> {
+        let config = self.parsed()?;
+        for file in self.ca_files(&config) {
+            read_ca_file(&file).map_err(|cause| mistake(&self.path, &format!(": {cause}")))?;
+        }
+        Ok(config)
+    }
+
+    /// The last settings that had no mistake, so that a typing error stops no working login.
+    pub(crate) fn working(&self) -> Result<Arc<Config>, ApiError> {
+        self.parsed().or_else(|mistake| self.cache.lock().last_good.clone().ok_or(mistake))
+    }
+
+    pub(crate) fn ca_files(&self, config: &Config) -> Vec<PathBuf> {
+        let Some(files) = &config.network.ca_files else { return Vec::new() };
+        files.as_slice().iter().map(|file| self.resolve(file)).collect()
+    }
+
+    fn parsed(&self) -> Result<Arc<Config>, ApiError> {
         let stamp =
             fs::metadata(&self.path).and_then(|file| Ok((file.modified()?, file.len()))).ok();
         let mut cache = self.cache.lock();
@@ -99,17 +119,13 @@ impl ConfigFile {
             cache.stamp = stamp;
             cache.latest = read(&self.path).map(Arc::new);
         }
-        cache.last_good = cache.latest.clone().ok().or(cache.last_good.take());
-        cache.latest.clone()
-    }
-
-    /// The last settings that had no mistake, so that a typing error stops no working login.
-    pub(crate) fn working(&self) -> Result<Arc<Config>, ApiError> {
-        self.current().or_else(|mistake| self.cache.lock().last_good.clone().ok_or(mistake))
+        let config = cache.latest.clone()?;
+        cache.last_good = Some(config.clone());
+        Ok(config)
     }
 
     /// A path from the file: `~/` is the user's home, and a relative one starts beside the file.
-    pub(crate) fn resolve(&self, path: &str) -> PathBuf {
+    fn resolve(&self, path: &str) -> PathBuf {
         match (path.trim().strip_prefix("~/"), std::env::home_dir()) {
             (Some(below), Some(home)) => home.join(below),
             _ => self.path.with_file_name("").join(path.trim()),
@@ -117,19 +133,36 @@ impl ConfigFile {
     }
 }
 
-fn read(path: &Path) -> Result<Config, ApiError> {
-    let mistake = |cause: String| {
-        ApiError::new(ErrorCode::BadConfig, format_args!("{}{cause}", path.display()))
-            .with_hint("correct the file; the daemon needs no restart")
+pub(crate) fn read_ca_file(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let unusable = |cause: &dyn std::fmt::Display| {
+        format!("the CA file {} cannot be used: {cause}", file.display())
     };
+    let text = fs::read(file).map_err(|error| unusable(&error))?;
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+    let found = CertificateDer::pem_slice_iter(text)
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(|error| unusable(&error))?;
+    if found.is_empty() {
+        return Err(unusable(&"it holds no PEM certificate"));
+    }
+    Ok(found)
+}
+
+/// `cause` follows the path directly.
+fn mistake(path: &Path, cause: &str) -> ApiError {
+    ApiError::new(ErrorCode::BadConfig, format_args!("{}{cause}", path.display()))
+        .with_hint("correct the file; the daemon needs no restart")
+}
+
+fn read(path: &Path) -> Result<Config, ApiError> {
     let mut text = String::new();
     match fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text)) {
         Ok(length) if length as u64 > MAX_BYTES => {
-            Err(mistake(format!(" is larger than {} KiB", MAX_BYTES >> 10)))
+            Err(mistake(path, &format!(" is larger than {} KiB", MAX_BYTES >> 10)))
         }
-        Ok(_) => parse(&text).map_err(mistake),
+        Ok(_) => parse(&text).map_err(|cause| mistake(path, &cause)),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Config::default()),
-        Err(error) => Err(mistake(format!(": {error}"))),
+        Err(error) => Err(mistake(path, &format!(": {error}"))),
     }
 }
 

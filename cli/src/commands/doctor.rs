@@ -212,5 +212,16 @@ fn mask_urls(line: &str) -> String {
 /// A UUID is left, since it names a tenant or a connection and the report is of little use without it.
 fn may_be_key(segment: &str) -> bool {
     let is_uuid = segment.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
-    segment.len() >= 24 && segment.contains(|c: char| c.is_ascii_digit()) && !is_uuid
+    segment.len() >= 24
+        && segment.contains(|c: char| c.is_ascii_digit())
+        && !is_uuid
+        && !is_phrase(segment)
+}
+
+/// Plain words with one short version or year among them, such as `knowledge-base-v2`.
+fn is_phrase(segment: &str) -> bool {
+    let is_word =
+        |part: &&str| part.len() <= 16 && part.bytes().all(|byte| byte.is_ascii_lowercase());
+    let others: Vec<_> = segment.split(['-', '_']).filter(|part| !is_word(part)).collect();
+    matches!(others[..], [only] if only.len() <= 4)
 }

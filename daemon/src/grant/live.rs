@@ -91,8 +91,8 @@ impl World for Live {
         let Some(registry) = self.registry.upgrade() else {
             return Failure::not_spent("the daemon is stopping").into();
         };
-        let flow = terms.options.flow.clone().unwrap_or_default();
-        unattended::obtain(&registry, &server, &flow, &terms.asked_scopes, &terms.name).await
+        unattended::obtain(&registry, &server, &terms.options, &terms.asked_scopes, &terms.name)
+            .await
     }
 
     async fn revoke(&self, terms: &Terms, token: Revocable) -> Result<Revocation, Failure> {

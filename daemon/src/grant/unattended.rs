@@ -1,9 +1,10 @@
 //! Tokens for grants with no user. Their first token and each later one are obtained alike.
 
 use std::io::Read;
+use std::sync::Arc;
 use std::time::Duration;
 
-use broker_proto::{ApiError, ErrorCode, Flow, Secret, Target, parse_web_url};
+use broker_proto::{ApiError, ErrorCode, Flow, LoginOptions, Secret, Target, parse_web_url};
 use zeroize::Zeroizing;
 
 use super::{Ask, Kind, Lookup, Registry};
@@ -15,29 +16,29 @@ const IDP_WAIT: Duration = Duration::from_secs(30);
 
 /// `name` is the grant that the tokens are for.
 pub(crate) async fn obtain(
-    registry: &std::sync::Arc<Registry>,
+    registry: &Arc<Registry>,
     server: &Server<'_>,
-    flow: &Flow,
+    options: &LoginOptions,
     scopes: &[String],
     name: &str,
 ) -> Reply {
-    let (assertion, assertion_scopes) = match flow {
-        Flow::ClientCredentials => return server.client_credentials(scopes).await,
-        Flow::Assertion { file } => (read_jwt(file).await, scopes),
-        // An identity assertion carries its scopes inside.
-        Flow::Idp { grant } => {
-            (from_idp_grant(registry, server, grant, scopes, name).await, &[][..])
+    let assertion = match &options.flow {
+        Some(Flow::ClientCredentials) => {
+            return server.client_credentials(scopes, &options.params).await;
         }
-        Flow::IdpToken { token_endpoint, client_id, id_token_file } => (
-            from_idp_token(server, token_endpoint, client_id, id_token_file, scopes).await,
-            &[][..],
-        ),
-        Flow::Browser | Flow::Device => {
-            (Err(Failure::not_spent("this login needs a person")), scopes)
+        Some(Flow::Assertion { file }) => read_jwt(file).await,
+        Some(Flow::Idp { grant }) => from_idp_grant(registry, server, grant, scopes, name).await,
+        Some(Flow::IdpToken { token_endpoint, client_id, id_token_file }) => {
+            from_idp_token(server, token_endpoint, client_id, id_token_file, scopes).await
+        }
+        Some(Flow::Browser | Flow::Device) | None => {
+            Err(Failure::not_spent("this login needs a person"))
         }
     };
+    // An identity assertion carries its scopes inside.
+    let scopes = if matches!(options.flow, Some(Flow::Assertion { .. })) { scopes } else { &[] };
     match assertion {
-        Ok(assertion) => server.jwt_bearer(&assertion, assertion_scopes).await,
+        Ok(assertion) => server.jwt_bearer(&assertion, scopes, &options.params).await,
         Err(failure) => failure.into(),
     }
 }
@@ -45,7 +46,7 @@ pub(crate) async fn obtain(
 /// The ID token comes through the other grant's own `token`, so that grant's mutex still
 /// serializes its rotation, however many depend on it.
 async fn from_idp_grant(
-    registry: &std::sync::Arc<Registry>,
+    registry: &Arc<Registry>,
     server: &Server<'_>,
     idp: &str,
     scopes: &[String],

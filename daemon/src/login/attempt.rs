@@ -198,6 +198,10 @@ impl Subject {
     }
 }
 
-pub(super) fn cancelled(reason: &str) -> ApiError {
+pub(super) fn not_approved(hint: &str) -> ApiError {
+    cancelled("nobody approved it in time").with_hint(hint)
+}
+
+fn cancelled(reason: &str) -> ApiError {
     ApiError::new(ErrorCode::LoginCancelled, format_args!("the login was cancelled: {reason}"))
 }

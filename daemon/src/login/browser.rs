@@ -10,6 +10,7 @@ use oauth2::{
 };
 use url::Url;
 
+use super::attempt::not_approved;
 use super::callback::{Callback, USUAL_URI};
 use super::flow::{Obtained, Run, TIME_TO_APPROVE};
 use super::plan::Plan;
@@ -19,6 +20,7 @@ use crate::net::{Connection, redirect_target};
 use crate::oauth::{Obstacle, Registration};
 
 const PROBE_WAIT: Duration = Duration::from_secs(10);
+const AFTER_NO_CALLBACK: &str = "run `brokerctl login` again; if the browser showed an error about the redirect, see --redirect-uri; if about the client, run `brokerctl logout NAME --forget` first";
 
 struct Request {
     url: Url,
@@ -43,7 +45,7 @@ pub(super) async fn obtain(run: &Run, plan: &mut Plan) -> Result<Obtained, Obsta
     let redirect = tokio::select! {
         Ok(redirect) = redirect => redirect,
         never = callback.serve(run.attempt.clone()) => match never {},
-        () = tokio::time::sleep(TIME_TO_APPROVE) => return Err(run.timed_out()),
+        () = tokio::time::sleep(TIME_TO_APPROVE) => return Err(not_approved(AFTER_NO_CALLBACK).into()),
     };
     run.remember(|memo| memo.never_called_back = redirect.error().is_some_and(is_about_client));
 

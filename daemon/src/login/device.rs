@@ -5,6 +5,7 @@ use std::time::Duration;
 use broker_proto::LoginStep;
 use tokio::time::{sleep, timeout};
 
+use super::attempt::not_approved;
 use super::flow::{Obtained, Run, TIME_TO_APPROVE};
 use super::plan::Plan;
 use super::refusal;
@@ -48,7 +49,7 @@ pub(super) async fn wait(
         url_with_code: code.url_with_code.as_ref().map(ToString::to_string),
     };
     run.show(plan, step, time);
-    timeout(time, poll(run, plan, &code)).await.unwrap_or_else(|_| Err(run.timed_out()))
+    timeout(time, poll(run, plan, &code)).await.unwrap_or_else(|_| Err(expired()))
 }
 
 async fn ask(run: &Run, plan: &mut Plan) -> Result<DeviceCode, Failure> {
@@ -57,11 +58,10 @@ async fn ask(run: &Run, plan: &mut Plan) -> Result<DeviceCode, Failure> {
         .device_endpoint
         .clone()
         .ok_or_else(|| Failure::not_spent("the server does not offer the device flow"))?;
-    // The parameters that a browser needs mean nothing here, so only the user's own are sent.
-    let params: Vec<_> = plan.options.params.clone().into_iter().collect();
     loop {
         let server = plan.authority.reached_by(run.net());
-        let started = server.start_device(&endpoint, &plan.scopes, &params).await;
+        // The parameters that a browser needs mean nothing here, so only the user's own are sent.
+        let started = server.start_device(&endpoint, &plan.scopes, &plan.options.params).await;
         if !plan.move_secret_to_body(started.as_ref().err()) {
             return started;
         }
@@ -81,7 +81,7 @@ async fn poll(run: &Run, plan: &mut Plan, code: &DeviceCode) -> Result<Obtained,
                 interval += SLOW_DOWN_BY;
                 interval
             }
-            Some(failure) if failure.has_code("expired_token") => return Err(run.timed_out()),
+            Some(failure) if failure.has_code("expired_token") => return Err(expired()),
             // An outage does not undo what the person is doing meanwhile.
             Some(failure) if failure.is_temporary() => (pause * 2)
                 .min(Duration::from_secs(60))
@@ -91,4 +91,8 @@ async fn poll(run: &Run, plan: &mut Plan, code: &DeviceCode) -> Result<Obtained,
             _ => return run.accept(STEP, reply, sent),
         };
     }
+}
+
+fn expired() -> Obstacle {
+    not_approved("run `brokerctl login` again for a new code").into()
 }

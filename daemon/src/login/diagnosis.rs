@@ -62,6 +62,7 @@ impl Logins {
 fn apply(options: &mut LoginOptions, flag: &str, value: Option<String>) {
     match flag {
         "--issuer" => options.issuer = value,
+        "--resource" => options.resource = value,
         "--client-id" => options.client_id = value,
         "--assume-pkce" => options.assume_pkce = true,
         "--device" => options.flow = Some(Flow::Device),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use broker_proto::{ApiError, ErrorCode, Event, Flow, LoginOutcome, LoginRequest, LoginStep};
 
-use super::attempt::{Attempt, cancelled};
+use super::attempt::Attempt;
 use super::plan::{Brief, Plan};
 use super::{Logins, Memo, browser, device, refusal, store};
 use crate::clock::Moment;
@@ -85,7 +85,7 @@ impl Run {
                 let code = device::begin(self, &mut plan).await?;
                 device::wait(self, &mut plan, code).await
             }
-            _ => self.unattended(&mut plan, &flow).await,
+            _ => self.unattended(&mut plan).await,
         }?;
         Ok((slot, plan, obtained))
     }
@@ -102,13 +102,14 @@ impl Run {
         browser::obtain(self, plan).await
     }
 
-    async fn unattended(&self, plan: &mut Plan, flow: &Flow) -> Result<Obtained, Obstacle> {
+    async fn unattended(&self, plan: &mut Plan) -> Result<Obtained, Obstacle> {
         plan.registration = None;
         self.show(plan, LoginStep::None, TIME_TO_APPROVE);
         let (registry, name) = (&self.logins.registry, &self.attempt.subject.name);
         loop {
             let (server, sent) = (plan.authority.reached_by(self.net()), Moment::now());
-            let reply = unattended::obtain(registry, &server, flow, &plan.scopes, name).await;
+            let reply =
+                unattended::obtain(registry, &server, &plan.options, &plan.scopes, name).await;
             if !plan.move_secret_to_body(reply.failure.as_ref()) {
                 return self.accept("the token request", reply, sent);
             }
@@ -135,11 +136,7 @@ impl Run {
         plan: &mut Plan,
         redirect_uri: Option<&str>,
     ) -> Result<(), Obstacle> {
-        let endpoint = plan
-            .server
-            .registration_endpoint
-            .as_ref()
-            .ok_or_else(|| plan.needs_client("the server offers no dynamic registration"))?;
+        let endpoint = plan.registration_endpoint()?;
         let registration = register(self.net(), &plan.authority.route, &plan.server, endpoint, redirect_uri, &plan.scopes).await.map_err(|failure| {
             if ["redirect", "callback", "loopback"].iter().any(|word| failure.mentions(word)) {
                 let hint = "name a callback that the server accepts, as in --redirect-uri https://app.example.com/callback, and paste the address where the browser ends up";
@@ -176,10 +173,6 @@ impl Run {
         if let Some(login) = self.attempt.summary() {
             self.logins.services.publish(Event::LoginStarted { login: Box::new(login) });
         }
-    }
-
-    pub(super) fn timed_out(&self) -> Obstacle {
-        cancelled("nobody approved it in time").with_hint("run `brokerctl login` again; if the browser showed an error about the redirect, see --redirect-uri; if about the client, run `brokerctl logout NAME --forget` first").into()
     }
 
     pub(super) fn net(&self) -> &Net {

@@ -6,10 +6,10 @@ use broker_proto::{ApiError, ErrorCode, Flow, LoginOptions, parse_web_url};
 use url::Url;
 
 use crate::grant::check_name;
-use crate::oauth::{SigningKey, scope};
+use crate::oauth::{SigningKey, issuer_in, scope};
 
 /// The flow's safety rests on these, so `params` cannot set them.
-const RESERVED_PARAMS: [&str; 11] = [
+const RESERVED_PARAMS: [&str; 15] = [
     "response_type",
     "response_mode",
     "client_id",
@@ -21,6 +21,10 @@ const RESERVED_PARAMS: [&str; 11] = [
     "scope",
     "resource",
     "dpop_jkt",
+    "grant_type",
+    "assertion",
+    "client_assertion",
+    "client_assertion_type",
 ];
 
 /// The options without stray white space, or their first mistake.
@@ -39,12 +43,9 @@ pub(super) fn check(mut options: LoginOptions) -> Result<LoginOptions, ApiError>
             .transpose()
             .map_err(|error| bad(format_args!("{flag} cannot be used: {error}")))?;
     }
-    // Providers' consoles show the metadata's address, and people paste that.
-    if let Some(issuer) = &mut options.issuer {
-        let bare = issuer
-            .strip_suffix("/.well-known/openid-configuration")
-            .or(issuer.strip_suffix("/.well-known/oauth-authorization-server"));
-        issuer.truncate(bare.unwrap_or(issuer).len());
+    options.issuer = options.issuer.as_deref().map(issuer_in);
+    if let Some(url) = &options.client_metadata_url {
+        check_document_url(url)?;
     }
     trim(&mut options.client_id);
     trim(&mut options.resource);
@@ -160,6 +161,14 @@ pub(super) fn named_urls(options: &LoginOptions) -> impl Iterator<Item = Url> {
         &options.revocation_endpoint,
     ];
     named.into_iter().flatten().chain(idp).filter_map(|text| parse_web_url(text).ok())
+}
+
+fn check_document_url(text: &str) -> Result<(), ApiError> {
+    if Url::parse(text).is_ok_and(|url| url.scheme() == "https" && url.path() != "/") {
+        return Ok(());
+    }
+    Err(bad("--client-metadata-url must be an https address with a path")
+        .with_hint("give the document's own address, such as https://example.com/client.json"))
 }
 
 /// Any scheme may be registered, since the person can paste the redirect, but not plain http to

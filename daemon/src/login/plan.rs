@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use broker_proto::text::{excerpt, shell_word};
 use broker_proto::{ApiError, ErrorCode, Flow, LoginOptions, ShellNetwork};
 use url::Url;
 
 use super::options;
 use crate::grant::{History, Record};
-use crate::net::{Route, is_proxy_url};
+use crate::net::{Route, is_proxy_url, shown};
 use crate::oauth::scope::{self, OFFLINE_ACCESS, OPENID};
 use crate::oauth::{
     Authority, Client, Credential, Discovery, DpopKey, Explorer, Failure, Obstacle, Registration,
@@ -57,18 +58,15 @@ impl Brief {
     pub(super) async fn plan(&self, explorer: &mut Explorer<'_>) -> Result<Plan, Obstacle> {
         let mut options = self.options()?;
         let old = self.previous().map(|record| &record.terms.authority);
-        let mut found = Discovery::run(
-            explorer,
-            &self.url,
-            &options,
-            old.and_then(|old| old.issuer.as_deref()),
-        )
-        .await?;
-        if old
-            .is_some_and(|old| !found.server.is_same_as(old.issuer.as_deref(), &old.token_endpoint))
+        let known_issuer = old.and_then(|old| old.issuer.as_deref());
+        let mut found = Discovery::run(explorer, &self.url, &options, known_issuer).await?;
+        if let Some(old) = old
+            && !found.server.is_same_as(known_issuer, &old.token_endpoint)
         {
-            found.notes.push("The resource has moved to another authorization server, which is told nothing of the old client.".into());
-            options = self.options_for_new_server(options)?;
+            options = self.options_for_new_server(options, &found.server)?;
+            if !self.repeats_credential() {
+                found.notes.push("The resource has moved to another authorization server, which is told nothing of the old client.".into());
+            }
         }
 
         let has_unused_document =
@@ -77,24 +75,7 @@ impl Brief {
             found.notes.push("The server takes no client ID metadata document, so --client-metadata-url is not used.".into());
         }
 
-        let (server, vendor) = (&found.server, found.server.vendor());
-        let uses_dpop = options.dpop || found.requires_dpop;
-        let dpop = uses_dpop
-            .then(DpopKey::generate)
-            .transpose()
-            .map_err(|error| Obstacle::at("making a DPoP key", error, "try again"))?;
-        let published = Some(found.resource.clone())
-            .filter(|_| !options.no_resource && !vendor.rejects_resource);
-        let authority = Authority {
-            issuer: server.issuer.clone(),
-            token_endpoint: server.token_endpoint.clone(),
-            revocation_endpoint: server.revocation_endpoint.clone(),
-            client: configured_client(&options, server),
-            resource: options.resource.clone().or(published),
-            needs_scope_on_refresh: vendor.needs_scope_on_refresh,
-            dpop,
-            route: explorer.route.clone(),
-        };
+        let authority = authority(&options, &found, explorer.route.clone())?;
         let registration = self
             .previous()
             .filter(|record| !record.is_client_unknown())
@@ -117,26 +98,38 @@ impl Brief {
         options::merge(&self.given, self.previous().map(|record| &record.terms.options))
     }
 
-    /// A remembered secret or assertion was meant for the old server.
+    /// The last login's secret or assertion was meant for the old server, and so were its
+    /// exceptions. A script that repeats its flags has not chosen the new server.
     fn options_for_new_server(
         &self,
         mut remembered: LoginOptions,
+        server: &ServerMetadata,
     ) -> Result<LoginOptions, Obstacle> {
-        if self.given.flow.is_none()
-            && remembered.flow.as_ref().is_some_and(|flow| !flow.has_user())
-        {
-            let cause = "the resource now names another authorization server, and the remembered credentials were for the old one";
-            return Err(Obstacle::at(
-                "discovery",
-                cause,
-                "if you trust the new server, give the login's flags again",
-            ));
+        let relies_on_memory = self.given.flow.is_none()
+            && remembered.flow.as_ref().is_some_and(|flow| !flow.has_user());
+        let names_server = self.given.issuer.is_some() || self.given.token_endpoint.is_some();
+        if relies_on_memory || (self.repeats_credential() && !names_server) {
+            return Err(credentials_of_old_server(server));
         }
         // A metadata document is public, and the same for every server.
         let document = remembered.client_metadata_url.take();
         options::forget_client(&mut remembered);
         remembered.client_metadata_url = document;
+        remembered.assume_pkce = false;
+        remembered.no_resource = false;
         Ok(options::merge(&self.given, Some(&remembered))?)
+    }
+
+    fn repeats_credential(&self) -> bool {
+        let Some(record) = self.previous() else { return false };
+        let (new, old) = (&self.given, &record.terms.options);
+        let asserts = matches!(
+            new.flow,
+            Some(Flow::Assertion { .. } | Flow::Idp { .. } | Flow::IdpToken { .. })
+        );
+        (new.client_secret.is_some() && new.client_secret == old.client_secret)
+            || (new.private_key.is_some() && new.private_key == old.private_key)
+            || (asserts && new.flow == old.flow)
     }
 
     /// Step-up asks for the union of what the grant has and what callers want. `--scope` replaces both.
@@ -163,59 +156,64 @@ impl Plan {
 
     /// Whether the server and the options allow this flow, before anything is registered.
     pub(super) fn check(&self, flow: &Flow) -> Result<(), Obstacle> {
-        let server = &self.server;
         match flow {
-            Flow::Browser if server.authorization_endpoint.is_none() => {
-                let hint = "give it with --authorization-endpoint URL, or use --device or --client-credentials";
-                let obstacle =
-                    Obstacle::at("discovery", "the server has no authorization endpoint", hint);
-                return Err(obstacle.passed_by(
-                    if server.device_endpoint.is_some() {
-                        "--device"
-                    } else {
-                        "--client-credentials"
-                    },
-                    None,
-                ));
-            }
-            Flow::Browser
-                if !(server.has_s256 || self.options.assume_pkce || server.vendor().has_pkce) =>
-            {
-                let hint = "if you know that it supports S256, add --assume-pkce";
-                return Err(Obstacle::at(
-                    "discovery",
-                    "the server does not advertise PKCE with S256",
-                    hint,
-                )
-                .passed_by("--assume-pkce", None));
-            }
-            Flow::Device if server.device_endpoint.is_none() => {
-                let hint = "use --no-browser and paste the redirect, or give the endpoint with --device-endpoint URL";
-                return Err(Obstacle::at(
-                    "discovery",
-                    "the server does not offer the device flow",
-                    hint,
-                ));
-            }
+            Flow::Browser => self.check_browser()?,
+            Flow::Device => self.check_device()?,
             _ => {}
         }
-        match flow {
-            _ if self.authority.client.is_some() => Ok(()),
-            Flow::Assertion { .. } => Ok(()),
-            Flow::Browser | Flow::Device if server.registration_endpoint.is_some() => Ok(()),
-            Flow::Browser | Flow::Device => {
-                Err(self.needs_client("the server offers no dynamic registration"))
-            }
-            _ => {
-                let hint =
-                    "add --client-id ID, with --client-secret-file F or --private-key-file F";
-                Err(Obstacle::from(
-                    ApiError::new(ErrorCode::BadRequest, "this flow needs a registered client")
-                        .with_hint(hint),
-                )
-                .passed_by("--client-id", Some("ID")))
-            }
+        self.check_client(flow)
+    }
+
+    fn check_browser(&self) -> Result<(), Obstacle> {
+        let server = &self.server;
+        if self.options.flow.is_none() && server.has_only_client_credentials() {
+            let cause = "the server lists no grant type but client credentials";
+            let hint = "add --client-credentials, or --browser to try that all the same";
+            return Err(
+                Obstacle::at("discovery", cause, hint).passed_by("--client-credentials", None)
+            );
         }
+        if server.authorization_endpoint.is_none() {
+            let cause = "the server has no authorization endpoint";
+            let hint = "give it with --authorization-endpoint URL, or use --device or --client-credentials";
+            let flag = match server.device_endpoint {
+                Some(_) => "--device",
+                None => "--client-credentials",
+            };
+            return Err(Obstacle::at("discovery", cause, hint).passed_by(flag, None));
+        }
+        if !(server.has_s256 || self.options.assume_pkce || server.vendor().has_pkce) {
+            let cause = "the server does not advertise PKCE with S256";
+            let hint = "if you know that it supports S256, add --assume-pkce";
+            return Err(Obstacle::at("discovery", cause, hint).passed_by("--assume-pkce", None));
+        }
+        Ok(())
+    }
+
+    fn check_device(&self) -> Result<(), Obstacle> {
+        if self.server.device_endpoint.is_some() {
+            return Ok(());
+        }
+        let hint = "use --no-browser and paste the redirect, or give the endpoint with --device-endpoint URL";
+        Err(Obstacle::at("discovery", "the server does not offer the device flow", hint))
+    }
+
+    fn check_client(&self, flow: &Flow) -> Result<(), Obstacle> {
+        if self.authority.client.is_some() || matches!(flow, Flow::Assertion { .. }) {
+            return Ok(());
+        }
+        if flow.has_user() {
+            self.registration_endpoint()?;
+            return Ok(());
+        }
+        let error = ApiError::new(ErrorCode::BadRequest, "this flow needs a registered client")
+            .with_hint("add --client-id ID, with --client-secret-file F or --private-key-file F");
+        Err(Obstacle::from(error).passed_by("--client-id", Some("ID")))
+    }
+
+    pub(super) fn registration_endpoint(&self) -> Result<&Url, Obstacle> {
+        let endpoint = self.server.registration_endpoint.as_ref();
+        endpoint.ok_or_else(|| self.needs_client("the server offers no dynamic registration"))
     }
 
     pub(super) fn needs_client(&self, cause: impl std::fmt::Display) -> Obstacle {
@@ -263,6 +261,45 @@ impl Plan {
             .map(|(name, value)| (name.into(), value.into()))
             .collect()
     }
+}
+
+fn credentials_of_old_server(new: &ServerMetadata) -> Obstacle {
+    let cause = "the resource now names another authorization server, and the credentials were for the old one";
+    let flag = match &new.issuer {
+        Some(issuer) => format!("--issuer {}", shell_word(&excerpt(issuer))),
+        None => format!("--token-endpoint {}", shell_word(&shown(&new.token_endpoint))),
+    };
+    let hint = format!("if you trust the new server, give the login's flags again, with {flag}");
+    Obstacle::at("discovery", cause, hint)
+}
+
+fn authority(
+    options: &LoginOptions,
+    found: &Discovery,
+    route: Route,
+) -> Result<Authority, Obstacle> {
+    let server = &found.server;
+    let vendor = server.vendor();
+    let uses_dpop = options.dpop || found.requires_dpop;
+    let dpop = uses_dpop
+        .then(DpopKey::generate)
+        .transpose()
+        .map_err(|error| Obstacle::at("making a DPoP key", error, "try again"))?;
+    let resource = match &options.resource {
+        Some(given) => Some(given.clone()),
+        None if options.no_resource || vendor.rejects_resource => None,
+        None => found.resource.clone(),
+    };
+    Ok(Authority {
+        issuer: server.issuer.clone(),
+        token_endpoint: server.token_endpoint.clone(),
+        revocation_endpoint: server.revocation_endpoint.clone(),
+        client: configured_client(options, server),
+        resource,
+        needs_scope_on_refresh: vendor.needs_scope_on_refresh,
+        dpop,
+        route,
+    })
 }
 
 fn configured_client(options: &LoginOptions, server: &ServerMetadata) -> Option<Client> {

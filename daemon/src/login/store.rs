@@ -36,7 +36,7 @@ pub(super) async fn store(
         return Err(Obstacle::at(STEP, cause, "add --force to replace it all the same").error);
     }
 
-    let granted = tokens.scopes.as_ref().unwrap_or(&plan.scopes);
+    let granted = tokens.granted(&plan.scopes).unwrap_or_else(|| plan.scopes.clone());
     let terms = Terms {
         name: subject.name.clone(),
         resource: Resource::from(&subject.url),
@@ -79,7 +79,7 @@ fn notes(registry: &Registry, terms: &Terms, status: &GrantStatus) -> Vec<String
             withheld.join(" ")
         ));
     }
-    if terms.options.dpop && !status.dpop {
+    if terms.authority.dpop.is_some() && !status.dpop {
         notes.push("The server did not bind the access token to the DPoP key, so it is an ordinary bearer token.".into());
     }
     let subject = |terms: &Terms| {

@@ -241,16 +241,14 @@ impl Net {
         if url.scheme() == "https" {
             let config =
                 self.config.working().map_err(|mistake| NetError::NotSent(mistake.message))?;
-            let configured = config
-                .network
-                .ca_files
-                .iter()
-                .flat_map(|files| files.as_slice())
-                .map(|file| self.config.resolve(file));
+            let mut ca_files = self.config.ca_files(&config);
             // The shell's file may be long gone, and the system's authorities may be enough.
-            let from_shell =
-                route.shell.ca_file.iter().map(PathBuf::from).filter(|file| file.exists());
-            recipe.trust = Some(Trust::new(configured.chain(from_shell)));
+            if let Some(file) = route.shell.ca_file.as_ref().map(PathBuf::from)
+                && file.exists()
+            {
+                ca_files.push(file);
+            }
+            recipe.trust = Some(Trust::new(ca_files));
             recipe.proxy = Proxy::choose(url, &config.network, &route.shell);
         }
         self.clients.get(recipe).await

@@ -4,40 +4,29 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::Verifier;
+
+use crate::config::read_ca_file;
 
 /// Extra CA files, each with its time of change, so that a changed file is read again.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Trust(Vec<(PathBuf, Option<SystemTime>)>);
 
 impl Trust {
-    pub(super) fn new(files: impl Iterator<Item = PathBuf>) -> Self {
+    pub(super) fn new(files: Vec<PathBuf>) -> Self {
         let stamped = |file: PathBuf| {
             let changed = file.metadata().and_then(|file| file.modified()).ok();
             (file, changed)
         };
-        Self(files.map(stamped).collect())
+        Self(files.into_iter().map(stamped).collect())
     }
 
     /// Blocks while it reads the system's authorities.
     pub(super) fn load(&self) -> Result<ClientConfig, String> {
         let mut extra = Vec::new();
         for (file, _) in &self.0 {
-            let unusable = |cause: &dyn std::fmt::Display| {
-                format!("the CA file {} cannot be used: {cause}", file.display())
-            };
-            let text = std::fs::read(file).map_err(|error| unusable(&error))?;
-            let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
-            let found = CertificateDer::pem_slice_iter(text)
-                .collect::<Result<Vec<_>, _>>()
-                .map_err(|error| unusable(&error))?;
-            if found.is_empty() {
-                return Err(unusable(&"it holds no PEM certificate"));
-            }
-            extra.extend(found);
+            extra.extend(read_ca_file(file)?);
         }
         let builder = builder()?;
         let verifier = Verifier::new_with_extra_roots(extra, builder.crypto_provider().clone());

@@ -130,7 +130,7 @@ mod tests {
         assert_eq!(tidy.resource_metadata.as_deref(), Some("https://a.example/m?x=1"));
         assert_eq!(tidy.scopes, ["a", "b"]);
         for untidy in [
-            r#"bearer RESOURCE_METADATA = "https://a.example/m?x=1" Scope="a,b""#,
+            r#"bearer RESOURCE_METADATA = "https://a.example/m?x=1" Scope="a, b""#,
             r#"Bearer, scope='a b'; resource_metadata=https://a.example/m?x=1"#,
             r#"Negotiate abc==, Basic scope="c", Bearer scope="a b",,resource_metadata="https://a.example/m?x=1"#,
             r#"Bearer realm="say \"scope=c\", resource_metadata=x", scope="a b", resource_metadata="https://a.example/m?x=1""#,

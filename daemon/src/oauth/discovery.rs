@@ -7,7 +7,7 @@ use url::{Position, Url};
 
 use super::challenge::Challenge;
 use super::explorer::{Explorer, Obstacle};
-use super::metadata::{ResourceMetadata, ServerMetadata};
+use super::metadata::{ResourceMetadata, ServerMetadata, issuer_in};
 use crate::net::shown;
 
 const STEP: &str = "discovery";
@@ -15,7 +15,7 @@ const STEP: &str = "discovery";
 pub(crate) struct Discovery {
     pub(crate) server: ServerMetadata,
     /// The `resource` parameter, unless the options or the vendor say otherwise.
-    pub(crate) resource: String,
+    pub(crate) resource: Option<String>,
     /// The challenge's, else all that the resource lists. Never the authorization server's.
     pub(crate) scopes: Vec<String>,
     pub(crate) requires_dpop: bool,
@@ -43,18 +43,9 @@ impl Discovery {
             examined => examined?,
         };
         let (challenge, metadata) = (challenge.unwrap_or_default(), metadata.unwrap_or_default());
-        let resource = match metadata.identifier_for(url) {
-            Some(published) => published.clone(),
-            None if metadata.identifiers.is_empty()
-                || options.resource.is_some()
-                || options.no_resource =>
-            {
-                Resource::from(url).to_string()
-            }
-            None => return Err(foreign_resource(url, &metadata.identifiers[0])),
-        };
+        let resource = resource_parameter(url, options, &metadata)?;
 
-        let mut issuers = metadata.servers.clone();
+        let mut issuers: Vec<_> = metadata.servers.iter().map(|text| issuer_in(text)).collect();
         issuers.sort_by_key(|issuer| Some(issuer.as_str()) != known_issuer);
         let server = find_server(explorer, url, options, &issuers).await?;
         notes.extend(
@@ -74,6 +65,26 @@ impl Discovery {
         let requires_dpop = metadata.requires_dpop || challenge.is_dpop_only();
         let scopes = if challenge.scopes.is_empty() { metadata.scopes } else { challenge.scopes };
         Ok(Self { server, resource, scopes, requires_dpop, notes })
+    }
+}
+
+fn resource_parameter(
+    url: &Url,
+    options: &LoginOptions,
+    metadata: &ResourceMetadata,
+) -> Result<Option<String>, Obstacle> {
+    if let Some(published) = metadata.identifier_for(url) {
+        return Ok(Some(published.clone()));
+    }
+    let canonical = Resource::from(url);
+    let named_issuer = options.issuer.as_ref().and_then(|issuer| issuer.parse::<Resource>().ok());
+    match metadata.identifiers.first() {
+        Some(foreign) if options.resource.is_none() && !options.no_resource => {
+            Err(foreign_resource(url, foreign))
+        }
+        // This is a login to an identity provider itself, which is no resource of its own.
+        None if named_issuer.as_ref() == Some(&canonical) => Ok(None),
+        _ => Ok(Some(canonical.to_string())),
     }
 }
 
@@ -250,11 +261,8 @@ fn foreign_resource(url: &Url, published: &str) -> Obstacle {
         shown(url)
     );
     let word = shell_word(&published);
-    Obstacle::at(
-        STEP,
-        cause,
-        format_args!(
-            "log in to that URL; or, if you trust this server with tokens for it, add --resource {word} or --no-resource"
-        ),
-    )
+    let hint = format!(
+        "log in to that URL; or, if you trust this server with tokens for it, add --resource {word} or --no-resource"
+    );
+    Obstacle::at(STEP, cause, hint).passed_by("--resource", Some(&published))
 }

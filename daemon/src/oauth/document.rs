@@ -36,6 +36,10 @@ impl Document {
         self.0.get(name)?.as_str().filter(|text| !text.is_empty())
     }
 
+    pub(super) fn first_text(&self, names: &[&str]) -> Option<&str> {
+        names.iter().find_map(|name| self.text(name))
+    }
+
     /// A string, or a number that stands where one should.
     pub(super) fn identifier(&self, name: &str) -> Option<String> {
         self.text(name)

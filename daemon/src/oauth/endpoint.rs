@@ -4,6 +4,7 @@
 //! make the JWT bearer and token exchange grants, and their parser drops a rotated token along with
 //! an answer that it finds irregular.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use broker_proto::text::excerpt;
@@ -35,7 +36,9 @@ const OTHER_WAIT: Duration = Duration::from_secs(15);
 const PUBLIC_FIELDS: [&str; 6] =
     ["grant_type", "scope", "resource", "redirect_uri", "audience", "token_type_hint"];
 
-type Fields<'a> = Vec<(&'static str, &'a str)>;
+type Fields<'a> = Vec<(&'a str, &'a str)>;
+/// The user's own, from `--param`.
+type Params = BTreeMap<String, String>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Server<'a> {
@@ -81,12 +84,18 @@ impl Server<'_> {
         self.grant("refresh_token", vec![("refresh_token", token.expose())], scopes).await
     }
 
-    pub(crate) async fn client_credentials(&self, scopes: &[String]) -> Reply {
-        self.grant("client_credentials", Vec::new(), scopes).await
+    pub(crate) async fn client_credentials(&self, scopes: &[String], params: &Params) -> Reply {
+        self.grant("client_credentials", with_params(Vec::new(), params), scopes).await
     }
 
-    pub(crate) async fn jwt_bearer(&self, assertion: &Secret, scopes: &[String]) -> Reply {
-        self.grant(JWT_BEARER_GRANT, vec![("assertion", assertion.expose())], scopes).await
+    pub(crate) async fn jwt_bearer(
+        &self,
+        assertion: &Secret,
+        scopes: &[String],
+        params: &Params,
+    ) -> Reply {
+        let fields = with_params(vec![("assertion", assertion.expose())], params);
+        self.grant(JWT_BEARER_GRANT, fields, scopes).await
     }
 
     pub(crate) async fn poll_device(&self, code: &Secret) -> Reply {
@@ -126,11 +135,10 @@ impl Server<'_> {
         &self,
         endpoint: &Url,
         scopes: &[String],
-        params: &[(String, String)],
+        params: &Params,
     ) -> Result<DeviceCode, Failure> {
         let scope = scopes.join(" ");
-        let mut fields = vec![("scope", scope.as_str()), ("resource", self.resource())];
-        fields.extend(params.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        let fields = with_params(vec![("scope", &scope), ("resource", self.resource())], params);
         let document = self.other_request(endpoint, &fields).await?;
         let url = |names: [&str; 2]| {
             let url = parse_web_url(names.iter().find_map(|name| document.text(name))?).ok()?;
@@ -286,4 +294,9 @@ impl Server<'_> {
     fn resource(&self) -> &str {
         self.authority.resource.as_deref().unwrap_or_default()
     }
+}
+
+fn with_params<'a>(mut fields: Fields<'a>, params: &'a Params) -> Fields<'a> {
+    fields.extend(params.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+    fields
 }

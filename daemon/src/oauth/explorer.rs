@@ -15,6 +15,7 @@ use super::probe::Knock;
 use crate::net::{Answer, Connection, Net, NetError, Route, redirect_target, server_time, shown};
 
 const WAIT: Duration = Duration::from_secs(15);
+const FAREWELL_WAIT: Duration = Duration::from_secs(2);
 const MAX_REDIRECTS: usize = 5;
 
 /// What stops a login.
@@ -68,40 +69,36 @@ impl<'a> Explorer<'a> {
         self.trail.push(format!("  so {conclusion}"));
     }
 
-    /// The resource's challenge, if any knock draws one.
+    /// The resource's challenge, if any knock draws one. Servers fail in odd ways at a request
+    /// that they do not expect, so one sound answer is enough to rule out an outage.
     pub(super) async fn draw_challenge(
         &mut self,
         url: &Url,
     ) -> Result<Option<Challenge>, Obstacle> {
-        let (mut url, mut session, mut outage) = (url.clone(), None, None);
+        let mut url = url.clone();
+        let mut session = None;
         let mut challenge = None;
+        let mut statuses = Vec::new();
         for knock in Knock::ALL {
-            let mut response = self.knock(knock, &url, session.as_ref()).await?;
-            // Frameworks redirect between `/mcp` and `/mcp/`.
-            if let Some(next) = redirect_target(&url, response.status(), response.headers())
-                .filter(|next| next.origin() == url.origin())
-            {
-                url = next;
-                response = self.knock(knock, &url, session.as_ref()).await?;
-            }
+            let response = match self.knock_and_follow(knock, &mut url, session.as_ref()).await {
+                Ok(response) => response,
+                Err(unreachable) if statuses.is_empty() => return Err(unreachable),
+                Err(_) => continue,
+            };
             session = session.or(response.headers().get("mcp-session-id").cloned());
             challenge = Challenge::read(response.headers());
-            outage = outage.or(Some(response.status())).filter(|_| is_outage(response.status()));
+            statuses.push(response.status());
             if challenge.is_some() || response.status() == StatusCode::UNAUTHORIZED {
                 break;
             }
         }
         if let Some(session) = session {
-            let mut farewell = Request::new(Method::DELETE, url.clone());
-            farewell.headers_mut().insert("mcp-session-id", session);
-            let _ = self
-                .net
-                .open_within(&self.route, Connection::Pooled, farewell, Duration::from_secs(2))
-                .await;
+            self.end_session(&url, session).await;
         }
-        outage
-            .filter(|_| challenge.is_none())
-            .map_or(Ok(challenge), |status| Err(outage_at(&url, status)))
+        if challenge.is_none() && statuses.iter().copied().all(is_outage) {
+            return Err(outage_at(&url, statuses[0]));
+        }
+        Ok(challenge)
     }
 
     /// `None` for any way of saying "not here". An outage is not one of them, because going on to the
@@ -128,6 +125,27 @@ impl<'a> Explorer<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// Frameworks redirect between `/mcp` and `/mcp/`. `url` becomes the one that answered.
+    async fn knock_and_follow(
+        &mut self,
+        knock: Knock,
+        url: &mut Url,
+        session: Option<&HeaderValue>,
+    ) -> Result<reqwest::Response, Obstacle> {
+        let response = self.knock(knock, url, session).await?;
+        match redirect_target(url, response.status(), response.headers()) {
+            Some(next) if next.origin() == url.origin() => *url = next,
+            _ => return Ok(response),
+        }
+        self.knock(knock, url, session).await
+    }
+
+    async fn end_session(&self, url: &Url, session: HeaderValue) {
+        let mut request = Request::new(Method::DELETE, url.clone());
+        request.headers_mut().insert("mcp-session-id", session);
+        let _ = self.net.open_within(&self.route, Connection::Pooled, request, FAREWELL_WAIT).await;
     }
 
     async fn knock(

@@ -40,6 +40,10 @@ const OUTAGES: &[&str] = &[
     "service_unavailable",
     "request_timeout",
 ];
+const OF_DEVICE_FLOW: &[&str] =
+    &["authorization_pending", "slow_down", "expired_token", "access_denied"];
+const CODE_FIELDS: [&str; 3] = ["error", "error_code", "code"];
+const DESCRIPTION_FIELDS: [&str; 4] = ["error_description", "message", "msg", "detail"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum FailureKind {
@@ -89,38 +93,24 @@ impl Failure {
     /// What an answer says went wrong, if anything. `sent` lists the secrets in the request, which
     /// the server may have echoed.
     pub(super) fn of_answer(answer: &Answer, document: &Document, sent: &[&str]) -> Option<Self> {
-        let nested = document.object("error");
-        let fields = nested.as_ref().unwrap_or(document);
-        let said = ["error", "error_code", "code"].iter().find_map(|name| fields.text(name));
-        let says_error = nested.is_some()
-            || document.text("error").is_some()
-            || document.flag("ok") == Some(false);
-        if answer.status.is_success() && !says_error {
+        let status = answer.status;
+        if status.is_success() && !says_error(document) {
             return None;
         }
-        let is_code = |code: &&str| {
-            code.len() <= 48
-                && code.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
-                && redact(code, sent) == *code
+        let nested = nested_error(document);
+        let fields = nested.as_ref().unwrap_or(document);
+        let said = fields.first_text(&CODE_FIELDS);
+        let described = fields.first_text(&DESCRIPTION_FIELDS);
+        let (code, quote) = match (said, described) {
+            (Some(said), _) if may_be_code(said, sent) => (Some(said), described),
+            (_, Some(described)) if is_known_code(described) => (Some(described), None),
+            _ => (None, described.or(said)),
         };
-        let code = said.filter(is_code).map(|code| code.to_ascii_lowercase().into_boxed_str());
-        let described = ["error_description", "message", "msg", "detail"]
-            .iter()
-            .find_map(|name| fields.text(name));
-        let status = answer.status;
+        let code = code.map(|code| code.to_ascii_lowercase().into_boxed_str());
         Some(Self {
             kind: classify(status, code.as_deref().unwrap_or_default()),
-            summary: match &code {
-                Some(code) => format!("the server answered {code} (HTTP {})", status.as_u16()),
-                None if status.is_redirection() => {
-                    format!("the server answered {status}, and such a call follows no redirect")
-                }
-                None if status.is_success() => "the server answered with an error".into(),
-                None => format!("the server answered {status}"),
-            },
-            quote: described
-                .or(said.filter(|_| code.is_none()))
-                .map(|text| excerpt(&redact(text, sent)).into()),
+            summary: summarize(status, code.as_deref()),
+            quote: quote.map(|text| excerpt(&redact(text, sent)).into()),
             code,
             status: Some(status),
             is_offline: false,
@@ -189,7 +179,45 @@ impl From<NetError> for Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.summary)?;
-        self.quote.iter().try_for_each(|quote| write!(f, ", saying \"{quote}\""))
+        match &self.quote {
+            Some(quote) => write!(f, ", saying \"{quote}\""),
+            None => Ok(()),
+        }
+    }
+}
+
+fn says_error(document: &Document) -> bool {
+    document.object("error").is_some()
+        || document.text("error").is_some()
+        || document.flag("ok") == Some(false)
+}
+
+fn nested_error(document: &Document) -> Option<Document> {
+    if let Some(error) = document.object("error") {
+        return Some(error);
+    }
+    // FastAPI wraps whatever its handlers raise.
+    document.object("detail").filter(|_| document.first_text(&CODE_FIELDS).is_none())
+}
+
+fn may_be_code(text: &str, sent: &[&str]) -> bool {
+    text.len() <= 48
+        && text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
+        && redact(text, sent) == text
+}
+
+fn is_known_code(text: &str) -> bool {
+    [REFUSALS, UNKNOWN_CLIENT, OUTAGES, OF_DEVICE_FLOW].iter().any(|codes| codes.contains(&text))
+}
+
+fn summarize(status: StatusCode, code: Option<&str>) -> String {
+    match code {
+        Some(code) => format!("the server answered {code} (HTTP {})", status.as_u16()),
+        None if status.is_redirection() => {
+            format!("the server answered {status}, and such a call follows no redirect")
+        }
+        None if status.is_success() => "the server answered with an error".into(),
+        None => format!("the server answered {status}"),
     }
 }
 
@@ -206,22 +234,20 @@ fn classify(status: StatusCode, code: &str) -> FailureKind {
 
 fn retry_after(answer: &Answer) -> Option<Duration> {
     let text = answer.headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
-    let by_date = || {
-        httpdate::parse_http_date(text)
-            .ok()?
-            .duration_since(server_time(&answer.headers).unwrap_or_else(SystemTime::now))
-            .ok()
-    };
-    text.parse().ok().map(Duration::from_secs).or_else(by_date)
+    if let Ok(seconds) = text.parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let now = server_time(&answer.headers).unwrap_or_else(SystemTime::now);
+    httpdate::parse_http_date(text).ok()?.duration_since(now).ok()
 }
 
 /// Takes out what was sent, and any other long word with a digit in it, which may be an older token.
 fn redact(text: &str, sent: &[&str]) -> String {
-    let text =
-        sent.iter().filter(|secret| secret.len() >= 4).fold(text.to_owned(), |text, secret| {
-            let encoded: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-            text.replace(secret, "…").replace(&encoded, "…")
-        });
+    let mut text = text.to_owned();
+    for secret in sent.iter().filter(|secret| secret.len() >= 4) {
+        let encoded: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        text = text.replace(secret, "…").replace(&encoded, "…");
+    }
     let may_be_secret = |word: &str| {
         let is_plain_address = word.contains("://") && !word.contains(['?', '#', '@']);
         word.len() >= 20 && word.contains(|c: char| c.is_ascii_digit()) && !is_plain_address

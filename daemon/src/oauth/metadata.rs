@@ -191,9 +191,23 @@ impl ServerMetadata {
         Vendor::of(issuer.iter().chain(&self.authorization_endpoint).chain([&self.token_endpoint]))
     }
 
+    pub(crate) fn has_only_client_credentials(&self) -> bool {
+        self.grant_types == ["client_credentials"]
+    }
+
     pub(super) fn offers_auth_method(&self, method: &str) -> bool {
         self.auth_methods.iter().any(|offered| offered == method)
     }
+}
+
+/// The issuer that `text` names. Providers' consoles show the address of the metadata, and people
+/// paste that.
+pub(crate) fn issuer_in(text: &str) -> String {
+    text.replacen("/.well-known/openid-configuration", "", 1).replacen(
+        "/.well-known/oauth-authorization-server",
+        "",
+        1,
+    )
 }
 
 fn distinct(base: &Url, paths: impl IntoIterator<Item = String>) -> Vec<Url> {

@@ -3,16 +3,16 @@
 use std::time::{Duration, SystemTime};
 
 use broker_proto::Secret;
+use broker_proto::text::excerpt;
 
 use super::document::Document;
 use super::failure::{Failure, FailureKind};
 use super::jwt::{self, User};
-use super::scope;
+use super::{lifetime, scope};
 use crate::net::{Answer, server_time};
 
 /// Far above the largest real tokens, and below what a request to the daemon may hold.
 const MAX_TOKEN_BYTES: usize = 256 * 1024;
-const LONGEST_LIFETIME_SECS: u64 = 10 * 365 * 86_400;
 
 /// There may be both a refresh token and a failure.
 #[derive(Debug, Default)]
@@ -26,9 +26,10 @@ pub(crate) struct Reply {
 pub(crate) struct Tokens {
     pub(crate) access: Option<Issued>,
     pub(crate) identity: Option<Issued>,
-    /// Absent means unchanged, as for `scopes`.
+    /// Absent means unchanged.
     pub(crate) refresh_token: Option<Secret>,
-    pub(crate) scopes: Option<Vec<String>>,
+    /// As the server wrote them. [`Tokens::granted`] says what they mean.
+    pub(crate) scope_texts: Vec<String>,
     pub(crate) user: Option<User>,
     /// What a token exchange says that `access` really is.
     pub(crate) issued_type: Option<String>,
@@ -78,90 +79,58 @@ impl From<Failure> for Reply {
 }
 
 impl Tokens {
+    /// `None` when the answer does not say, which leaves the scopes as they were.
+    pub(crate) fn granted(&self, asked: &[String]) -> Option<Vec<String>> {
+        Some(scope::from_token_answer(&self.scope_texts, asked)).filter(|scopes| !scopes.is_empty())
+    }
+
     /// `now` is the server's time.
     fn read(outer: &Document, now: u64, proved: bool) -> Self {
         // Slack nests a user's token.
         let nested = outer.object("authed_user").filter(|_| outer.text("access_token").is_none());
         let fields = nested.as_ref().unwrap_or(outer);
-        // Only printable ASCII can be put in a header, or handed to a helper, without changing it.
-        let token = |name| {
-            fields.text(name).map(str::trim).filter(|text| {
-                !text.is_empty()
-                    && text.len() <= MAX_TOKEN_BYTES
-                    && text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
-            })
-        };
-        let (access, identity) = (token("access_token"), token("id_token"));
-        let [access_claims, identity_claims] = [access, identity].map(|token| jwt::claims(token?));
-        let until = |end: u64| Some(end.saturating_sub(now));
-        let stated = || {
-            fields.seconds("expires_in").map(|seconds| {
-                if seconds > LONGEST_LIFETIME_SECS && seconds > now {
-                    seconds - now
-                } else {
-                    seconds
-                }
-            })
-        };
-        let own_lifetime = |claims: &Document| {
-            Some(claims.seconds("exp")?.saturating_sub(claims.seconds("iat").unwrap_or(now)))
-        };
-        let access_lifetime = stated()
-            .or_else(|| {
-                ["expires_at", "expires_on"]
-                    .iter()
-                    .find_map(|name| until(fields.seconds(name)?))
-                    .filter(|seconds| *seconds > 0)
-            })
-            .or_else(|| {
-                // An end in the past more likely means that a clock is wrong.
-                let claims = access_claims.as_ref()?;
-                [own_lifetime(claims)?, until(claims.seconds("exp")?)?]
-                    .into_iter()
-                    .filter(|seconds| *seconds > 0)
-                    .min()
-            });
-        // A server may hand back an ID token that it made earlier, so count from now.
-        let identity_lifetime = identity_claims
-            .as_ref()
-            .and_then(|claims| Some(until(claims.seconds("exp")?)?.min(own_lifetime(claims)?)));
-        let issued = |value: &str, lifetime: Option<u64>, is_bound| Issued {
-            value: value.into(),
-            lifetime: lifetime
-                .map(|seconds| Duration::from_secs(seconds.min(LONGEST_LIFETIME_SECS))),
-            is_bound,
-        };
-        let says_dpop =
-            fields.text("token_type").is_some_and(|kind| kind.trim().eq_ignore_ascii_case("dpop"));
-        let confirmation = access_claims.as_ref().and_then(|claims| claims.object("cnf"));
-        let is_bound = proved && (says_dpop || confirmation.is_some_and(|key| key.has("jkt")));
-        let slack_user = || {
-            outer
-                .object("authed_user")?
-                .text("id")
-                .map(broker_proto::text::excerpt)
-                .map(|id| User { subject: id.clone(), label: id })
-        };
+        let access = usable_token(fields, "access_token");
+        let identity = usable_token(fields, "id_token");
+        let access_claims = access.and_then(jwt::claims).unwrap_or_default();
+        let identity_claims = identity.and_then(jwt::claims).unwrap_or_default();
+        let refresh_token = fields.text("refresh_token").or(outer.text("refresh_token"));
+        let scope_texts = fields.list("scope").unwrap_or_default();
         Self {
-            access: access.map(|value| issued(value, access_lifetime, is_bound)),
-            identity: identity.map(|value| issued(value, identity_lifetime, false)),
-            refresh_token: fields
-                .text("refresh_token")
-                .or(outer.text("refresh_token"))
-                .filter(|text| !text.trim().is_empty())
-                .map(Secret::from),
-            scopes: fields
-                .list("scope")
-                .map(scope::from_server)
-                .filter(|scopes| !scopes.is_empty()),
-            user: [identity_claims, access_claims]
-                .iter()
-                .flatten()
-                .find_map(User::from_claims)
-                .or_else(slack_user),
+            access: access.map(|value| Issued {
+                value: value.into(),
+                lifetime: lifetime::of_access_token(fields, &access_claims, now),
+                is_bound: proved && is_bound(fields, &access_claims),
+            }),
+            identity: identity.map(|value| Issued {
+                value: value.into(),
+                lifetime: lifetime::of_id_token(&identity_claims, now),
+                is_bound: false,
+            }),
+            refresh_token: refresh_token.filter(|text| !text.trim().is_empty()).map(Secret::from),
+            scope_texts: scope_texts.into_iter().map(str::to_owned).collect(),
+            user: User::from_claims(&identity_claims)
+                .or_else(|| User::from_claims(&access_claims))
+                .or_else(|| slack_user(outer)),
             issued_type: fields.text("issued_token_type").map(str::to_owned),
         }
     }
+}
+
+/// Only printable ASCII can be put in a header, or handed to a helper, without changing it.
+fn usable_token<'a>(fields: &'a Document, name: &str) -> Option<&'a str> {
+    let token = fields.text(name)?.trim();
+    let is_printable = token.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+    (is_printable && (1..=MAX_TOKEN_BYTES).contains(&token.len())).then_some(token)
+}
+
+fn is_bound(fields: &Document, claims: &Document) -> bool {
+    fields.text("token_type").is_some_and(|kind| kind.trim().eq_ignore_ascii_case("dpop"))
+        || claims.object("cnf").is_some_and(|confirmation| confirmation.has("jkt"))
+}
+
+fn slack_user(answer: &Document) -> Option<User> {
+    let id = excerpt(answer.object("authed_user")?.text("id")?);
+    Some(User { subject: id.clone(), label: id })
 }
 
 fn now(answer: &Answer) -> u64 {
@@ -225,7 +194,7 @@ mod tests {
             ("-1", None),
             ("null", None),
             ("[]", None),
-            ("1e300", Some(LONGEST_LIFETIME_SECS)),
+            ("1e300", Some(lifetime::LONGEST_SECS)),
         ] {
             let body = format!(
                 "\u{feff}{{\"access_token\":\"a\",\"refresh_token\":\"r\",\"scope\":7,\"token_type\":null,\"expires_in\":{expires_in}}}"
@@ -246,6 +215,11 @@ mod tests {
         for (status, body, kind) in [
             (400, r#"{"error":"invalid_grant"}"#, Refused { client_unknown: false }),
             (403, r#"{"error":{"code":"INVALID_GRANT"}}"#, Refused { client_unknown: false }),
+            (400, r#"{"detail":"invalid_grant"}"#, Refused { client_unknown: false }),
+            (400, r#"{"detail":{"error":"invalid_grant"}}"#, Refused { client_unknown: false }),
+            (400, r#"{"error":"invalid_grant","detail":{}}"#, Refused { client_unknown: false }),
+            (400, r#"{"detail":"not an invalid_grant"}"#, NotSpent),
+            (400, r#"{"error":"busy","message":"invalid_grant"}"#, NotSpent),
             (200, "error=bad_refresh_token", Refused { client_unknown: false }),
             (401, r#"{"error":"invalid_client"}"#, Refused { client_unknown: true }),
             (200, r#"{"ok":false,"error":"ratelimited"}"#, NotSpent),

@@ -10,29 +10,49 @@ pub(crate) const OPENID: &str = "openid";
 
 const MAX_SCOPES: usize = 1024;
 const MAX_SCOPE_BYTES: usize = 1024;
+/// Google grants `email` and `profile` under names that start like this.
+const GOOGLE_PREFIX: &str = "https://www.googleapis.com/auth/userinfo.";
 
-/// The scopes in a server's text, which some servers separate with commas. What cannot be a scope
-/// is left out.
-pub(crate) fn from_server<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<String> {
-    let mut scopes = union([words(texts).filter(|word| is_scope(word)).collect::<Vec<_>>()]);
+/// The scopes in a server's text. What cannot be a scope is left out.
+pub(super) fn from_server<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    let mut scopes = union([words(texts).filter(|word| is_scope(word))]);
     scopes.truncate(MAX_SCOPES);
     scopes
 }
 
+/// The scopes that a token answer grants. Some servers separate them with commas, but a scope may
+/// also have a comma in it, so a word that was asked for stays whole.
+pub(super) fn from_token_answer(texts: &[String], asked: &[String]) -> Vec<String> {
+    let is_asked: HashSet<&str> = asked.iter().map(String::as_str).collect();
+    let mut listed = Vec::new();
+    for word in words(texts.iter().map(String::as_str)) {
+        if is_asked.contains(word) {
+            listed.push(word);
+        } else {
+            listed.extend(word.split(','));
+        }
+    }
+    let is_listed: HashSet<&str> = listed.iter().copied().collect();
+    let is_respelled = |scope: &&str| {
+        scope.split(',').all(|part| is_listed.contains(part))
+            || is_listed.contains(format!("{GOOGLE_PREFIX}{scope}").as_str())
+    };
+    listed.extend(asked.iter().map(String::as_str).filter(is_respelled));
+    from_server(listed)
+}
+
 /// The scopes that a caller gave, each of which may itself be a list.
 pub(crate) fn from_caller(texts: &[String]) -> Result<Vec<String>, ApiError> {
-    let scopes = union([words(texts.iter().map(String::as_str)).collect::<Vec<_>>()]);
-    match scopes.iter().find(|scope| !is_scope(scope)) {
-        Some(bad) => Err(ApiError::new(
-            ErrorCode::BadRequest,
-            format_args!("`{}` is not a scope", excerpt(bad)),
-        )),
-        None if scopes.len() > MAX_SCOPES => Err(ApiError::new(
-            ErrorCode::BadRequest,
-            format_args!("there are more than {MAX_SCOPES} scopes"),
-        )),
-        None => Ok(scopes),
+    let scopes = union([words(texts.iter().map(String::as_str))]);
+    if let Some(bad) = scopes.iter().find(|scope| !is_scope(scope)) {
+        let message = format!("`{}` is not a scope", excerpt(bad));
+        return Err(ApiError::new(ErrorCode::BadRequest, message));
     }
+    if scopes.len() > MAX_SCOPES {
+        let message = format!("there are more than {MAX_SCOPES} scopes");
+        return Err(ApiError::new(ErrorCode::BadRequest, message));
+    }
+    Ok(scopes)
 }
 
 /// Each scope once, in the order of first mention.
@@ -51,7 +71,8 @@ pub(crate) fn union<L: IntoIterator<Item: AsRef<str>>>(
 fn words<'a>(texts: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = &'a str> {
     texts
         .into_iter()
-        .flat_map(|text| text.split(|c: char| c.is_whitespace() || c == ','))
+        .flat_map(str::split_whitespace)
+        .map(|word| word.trim_matches(','))
         .filter(|word| !word.is_empty())
 }
 
@@ -66,9 +87,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn spaces_and_commas_both_separate() {
+    fn spaces_separate_with_or_without_a_comma() {
         assert_eq!(from_server(["a, b  c", "a \x1b[2J"]), ["a", "b", "c"]);
         assert_eq!(from_caller(&[" a b\r\n".into(), "b".into()]).unwrap(), ["a", "b"]);
         assert!(from_caller(&["a\"b".into()]).is_err());
+    }
+
+    #[test]
+    fn a_token_answer_is_read_in_the_light_of_what_was_asked() {
+        let granted = |text: &str, asked: &str| from_token_answer(&[text.into()], &[asked.into()]);
+        assert_eq!(granted("a,b c", "a"), ["a", "b", "c"]);
+        assert_eq!(granted("a,b c", "a,b"), ["a,b", "c"]);
+        assert_eq!(granted("b,a", "a,b"), ["b", "a", "a,b"]);
+        assert_eq!(granted("a", "a,b"), ["a"]);
+        assert_eq!(granted(&"a,b,".repeat(MAX_SCOPE_BYTES), "a"), ["a", "b"]);
     }
 }

@@ -126,9 +126,18 @@ async fn the_wrong_kind_of_file_is_refused_before_any_request() {
 #[tokio::test]
 async fn a_metadata_document_is_used_where_the_server_takes_one() {
     let scene = Scene::new();
-    let document = scene.mock.url("/client.json");
+    let document = scene.mock.url("/client.json").replace("http:", "https:");
     scene.login(&["--client-metadata-url", &document]).await.success().says("is not used");
     scene.mock.change_metadata(json!({ "client_id_metadata_document_supported": true }));
     scene.login(&[]).await.success();
     assert_eq!(scene.sent("/token", "client_id"), ["mock-client", &document]);
+}
+
+#[tokio::test]
+async fn a_metadata_document_is_at_an_https_address_with_a_path() {
+    let scene = Scene::new();
+    let plain = scene.mock.url("/client.json");
+    for url in [plain, scene.mock.url("/").replace("http:", "https:")] {
+        scene.login(&["--client-metadata-url", &url]).await.exits(2).says("with a path");
+    }
 }

@@ -7,8 +7,7 @@ use http::StatusCode;
 use serde_json::json;
 
 use crate::support::{
-    NAME, RESOURCE_METADATA, SERVER_METADATA, Scene, answer, challenge, error, server_metadata,
-    tokens,
+    NAME, RESOURCE_METADATA, SERVER_METADATA, Scene, challenge, error, server_metadata,
 };
 
 const OPENID: &str = "/.well-known/openid-configuration";
@@ -136,7 +135,7 @@ async fn an_untidy_challenge_is_read() {
         )],
         vec![
             ("www-authenticate", "Basic realm=\"a, b\"".into()),
-            ("www-authenticate", "Bearer scope=\"a,b\"; resource_metadata=\"/elsewhere\"".into()),
+            ("www-authenticate", "Bearer scope=\"a, b\"; resource_metadata=\"/elsewhere\"".into()),
         ],
     ];
     for (done, headers) in cases.into_iter().enumerate() {
@@ -283,26 +282,39 @@ async fn a_plain_provider_is_named_by_its_endpoints() {
 }
 
 #[tokio::test]
-async fn a_new_authorization_server_learns_nothing_of_the_old_one() {
-    let (scene, new) = (Scene::new(), Mock::oauth());
-    scene.script("/token", &[(200, tokens(json!({})))]);
-    new.on("/register", |_| answer(201, json!({ "client_id": "new-client" })));
-    scene.login_with_secret(&[]).await.success();
-    scene.change_resource(json!({ "authorization_servers": [new.url("")] }));
-    scene.renew().await.success();
-    assert!(new.requests("*").is_empty());
-
-    scene.sandbox.login(&[NAME]).await.success().says("moved to another authorization server");
-    scene.renew().await.success();
-    for seen in new.requests("/token") {
-        assert_eq!(seen.param("client_id").unwrap(), "new-client");
-        assert!(seen.header("authorization").is_none() && !format!("{seen:?}").contains("canary"));
-    }
-}
-
-#[tokio::test]
 async fn an_unusable_optional_endpoint_is_left_out() {
     let scene = Scene::new();
     scene.mock.change_metadata(json!({ "revocation_endpoint": "urn:none", "device_authorization_endpoint": "", "scopes_supported": 7 }));
     scene.login(&[]).await.success().says("revocation_endpoint cannot be used");
+}
+
+#[tokio::test]
+async fn a_resource_is_down_only_if_every_knock_fails() {
+    let scene = Scene::new();
+    scene.mock.json("POST /mcp", json!({}));
+    scene.script("GET /mcp", &[(500, json!(""))]);
+    scene.login(&[]).await.success();
+    scene.mock.on("GET /mcp", |_| hang_up());
+    scene.login(&[]).await.success();
+    scene.script("POST /mcp", &[(503, json!(""))]);
+    scene.login(&[]).await.exits(4).says("503");
+}
+
+#[tokio::test]
+async fn a_resource_may_name_its_server_by_the_address_of_the_metadata() {
+    for path in [format!("/realms/x{OPENID}"), format!("{SERVER_METADATA}/realms/x")] {
+        let (scene, metadata) = realm();
+        scene.mock.json(&path, metadata);
+        scene.change_resource(json!({ "authorization_servers": [scene.mock.url(&path)] }));
+        scene.login(&[]).await.success();
+    }
+}
+
+#[tokio::test]
+async fn an_identity_provider_is_not_named_as_its_own_resource() {
+    let scene = Scene::new();
+    let issuer = scene.mock.url("");
+    scene.sandbox.login(&[&issuer]).await.success();
+    scene.sandbox.login(&[&issuer, "--issuer", &issuer]).await.success();
+    assert_eq!(scene.asked("resource"), [&issuer, "-"]);
 }

@@ -8,6 +8,7 @@ use crate::support::{
     NAME, RESOURCE_METADATA, SERVER_METADATA, Scene, answer, assert_no_canary, challenge, error,
     jwt, tokens,
 };
+use crate::tunnel::Certificates;
 
 fn last_line(output: &Output) -> &str {
     output.stdout.lines().last().unwrap()
@@ -122,4 +123,41 @@ async fn without_a_url_it_checks_the_installation() {
     }
     sandbox.configure("oops");
     sandbox.run(&["doctor"]).await.exits(1).prints("FAIL  config").prints("line 1");
+}
+
+#[tokio::test]
+async fn a_ca_file_that_cannot_be_used_is_a_mistake() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("[network]\nca_files = ['~/ca.pem']");
+    sandbox.run(&["doctor"]).await.exits(1).prints("FAIL  config").prints("ca.pem");
+    sandbox.write("ca.pem", "text");
+    sandbox.run(&["doctor"]).await.exits(1).prints("no PEM certificate");
+    sandbox.write("ca.pem", Certificates::new(&[]).ca_pem);
+    sandbox.run(&["doctor"]).await.success();
+}
+
+#[tokio::test]
+async fn the_command_gets_past_a_foreign_resource_and_a_server_without_users() {
+    let scene = Scene::new();
+    let other = scene.mock.url("/other");
+    scene.change_resource(json!({ "resource": other }));
+    scene.mock.change_metadata(json!({ "grant_types_supported": ["client_credentials"] }));
+    let output = scene.sandbox.run(&["doctor", &scene.resource()]).await.success();
+    let flags = format!("--resource {other} --client-credentials --client-id ID");
+    assert!(last_line(&output).ends_with(&flags), "{output:?}");
+    scene.login(&flags.split(' ').collect::<Vec<_>>()).await.success();
+    scene.login(&["--browser"]).await.success();
+}
+
+#[tokio::test]
+async fn a_long_name_in_a_path_is_not_taken_for_a_key() {
+    let scene = Scene::new();
+    for (segment, shown) in [
+        ("my-company-knowledge-base-v2", "my-company-knowledge-base-v2"),
+        ("ab12-cd34-ef56-ab78-cd90-ef12", "KEY"),
+        ("abcdefghijklmnopqrstuvwxyz-1", "KEY"),
+    ] {
+        let output = scene.sandbox.run(&["doctor", &scene.mock.url(&format!("/{segment}"))]).await;
+        assert!(last_line(&output).ends_with(shown), "{output:?}");
+    }
 }

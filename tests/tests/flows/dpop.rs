@@ -102,3 +102,10 @@ async fn a_server_that_demands_proofs_names_the_flag() {
     scene.script("/token", &[(400, error("invalid_dpop_proof"))]);
     scene.login(&[]).await.exits(1).says("--dpop");
 }
+
+#[tokio::test]
+async fn an_unbound_token_for_a_resource_that_requires_binding_is_pointed_out() {
+    let scene = Scene::new();
+    scene.change_resource(json!({ "dpop_bound_access_tokens_required": true }));
+    scene.login(&[]).await.success().says("ordinary bearer token");
+}

@@ -5,6 +5,7 @@ mod conformance;
 mod discovery;
 mod doctor;
 mod dpop;
+mod moves;
 mod network;
 mod oidc_provider;
 mod people;

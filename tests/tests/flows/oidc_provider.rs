@@ -119,3 +119,13 @@ async fn a_login_and_a_refresh_over_tls_through_a_real_proxy() {
         assert_eq!(rig.stats().await["refreshes"], 1);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs Node"]
+async fn a_login_to_the_identity_provider_itself() {
+    let (rig, sandbox) = (Rig::start_with(&[]).await, Sandbox::new());
+    let flags = ["--name", NAME, "--issuer", &rig.issuer, "--scope", "openid", "--id-token"];
+    sandbox.login(&[&[rig.issuer.as_str()][..], &flags].concat()).await.success();
+    sandbox.stop_daemon().await;
+    sandbox.token(NAME).await;
+}

@@ -106,8 +106,17 @@ async fn a_device_login_ends_when_it_is_denied_or_runs_out() {
             json!({ "expires_in": if code.ends_with("pending") { "2" } else { "600" } }),
         );
         scene.script("/token", &[(400, error(code))]);
-        scene.login(&["--device"]).await.exits(1).says(cause);
+        let output = scene.login(&["--device"]).await.exits(1).says(cause);
+        assert!(!output.stderr.contains("--redirect-uri"));
     }
+}
+
+#[tokio::test]
+async fn a_device_login_waits_on_a_code_that_is_given_as_a_message() {
+    let scene = with_device_flow(json!({}));
+    let pending = json!({ "status": 400, "message": "authorization_pending" });
+    scene.script("/token", &[(400, pending), (200, tokens(json!({})))]);
+    scene.login(&["--device"]).await.success();
 }
 
 #[tokio::test]

@@ -186,3 +186,26 @@ async fn a_refresh_names_no_scope() {
     scene.login(&["--scope", "read"]).await.success();
     scene.renew().await.success();
 }
+
+#[tokio::test]
+async fn a_scope_may_have_a_comma_in_it() {
+    let scene = Scene::new();
+    scene.change_resource(json!({ "scopes_supported": ["rows:1,2"] }));
+    scene.script("/token", &[(200, tokens(json!({ "scope": "rows:1,2" })))]);
+    scene.login(&[]).await.success();
+    scene.renew().await.success();
+    assert_eq!(scene.asked("scope"), ["rows:1,2"]);
+    assert_eq!(scene.sandbox.grant(NAME).await.scopes, ["rows:1,2"]);
+    scene.sandbox.run(&["token", NAME, "--scope", "rows:1,2"]).await.success();
+}
+
+#[tokio::test]
+async fn googles_long_name_for_a_scope_grants_the_short_one() {
+    let scene = Scene::new();
+    let long = "https://www.googleapis.com/auth/userinfo.email";
+    scene.script("/token", &[(200, tokens(json!({ "scope": long })))]);
+    scene.login(&["--scope", "email profile"]).await.success();
+    scene.renew().await.success();
+    scene.sandbox.run(&["token", NAME, "--scope", "email"]).await.success();
+    scene.sandbox.run(&["token", NAME, "--scope", "profile"]).await.says("withheld");
+}

@@ -198,3 +198,15 @@ async fn an_identity_provider_without_id_tokens_names_the_scope() {
     scene.sandbox.login(&[&idp.url("/mcp"), "--name", "idp"]).await.success();
     scene.login(&["--idp", "idp", "--client-id", "app"]).await.exits(3).says("openid");
 }
+
+#[tokio::test]
+async fn the_users_parameters_go_with_each_token_request() {
+    for flow in [&["--client-credentials"][..], &["--assertion-file", "jwt"]] {
+        let scene = Scene::new();
+        scene.sandbox.write("jwt", jwt(json!({})));
+        scene.login_with_secret(&[flow, &["--param", "audience=api"]].concat()).await.success();
+        scene.renew().await.success();
+        assert_eq!(scene.sent("/token", "audience"), ["api"; 2]);
+        scene.login(&["--param", "grant_type=password"]).await.exits(2).says("cannot set");
+    }
+}

@@ -1,9 +1,18 @@
-//! What differs between systems about opening a browser.
+//! What differs between systems about the browser and the terminal.
 
 use std::process::Command;
 
 /// Elsewhere a desktop shows in the environment.
 pub(super) const ALWAYS_HAS_DESKTOP: bool = cfg!(any(windows, target_os = "macos"));
+
+/// The longest line that a terminal passes on. It drops the rest.
+pub(super) const LONGEST_TYPED_LINE: Option<usize> = if cfg!(target_os = "linux") {
+    Some(4095)
+} else if cfg!(unix) {
+    Some(1023)
+} else {
+    None
+};
 
 /// Ctrl-C cancels the login, and must not also close the person's browser.
 pub(super) fn shield_from_ctrl_c(command: &mut Command) -> &mut Command {

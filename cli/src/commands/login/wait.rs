@@ -1,7 +1,7 @@
 //! What the terminal does while a person approves a login.
 
 use std::future::pending;
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, IsTerminal, Read, Write};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use broker_client::{Client, ErrorCode, PendingLogin};
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, interval};
 
+use super::platform::LONGEST_TYPED_LINE;
 use crate::failure::Failure;
 use crate::output::{note, takes_escape_codes};
 
@@ -46,6 +47,17 @@ pub(super) async fn relay_pastes(broker: &Client, login: &PendingLogin, needed: 
     note("If the browser ends on a page that does not load, paste that page's address here:");
     let mut lines = stdin_lines().lock().await;
     while let Some(line) = lines.recv().await {
+        // Part of a code would fail the whole login.
+        if io::stdin().is_terminal() && fills_terminal_line(&line) {
+            let hint = format!(
+                "save the address in a file, and run `brokerctl login {} --paste < FILE` in another terminal",
+                login.name
+            );
+            Failure::failed("the address is too long for this terminal, which has cut it")
+                .with_hint(hint)
+                .report();
+            continue;
+        }
         match broker.paste_redirect(&login.id, line).await {
             Err(error) if error.code() == Some(ErrorCode::BadRequest) => {
                 Failure::from(error).report();
@@ -59,6 +71,10 @@ pub(super) async fn relay_pastes(broker: &Client, login: &PendingLogin, needed: 
     } else {
         pending().await
     }
+}
+
+fn fills_terminal_line(line: &str) -> bool {
+    LONGEST_TYPED_LINE.is_some_and(|longest| line.len() >= longest)
 }
 
 fn waiting(seconds: u64) -> String {

@@ -119,10 +119,10 @@ impl Machine {
         Revocable::choose(tokens.refresh_token, tokens.access.map(|token| token.value))
     }
 
-    fn succeed(&mut self, mut tokens: Tokens, sent: Moment) -> Settled {
+    fn succeed(&mut self, tokens: Tokens, sent: Moment) -> Settled {
         self.trust_refresh_token();
         self.record.refreshed_at = Some(sent.timestamp());
-        if let Some(scopes) = tokens.scopes.take() {
+        if let Some(scopes) = tokens.granted(&self.record.terms.asked_scopes) {
             self.record.scopes = scopes;
         }
         let fresh = self.take_in(tokens, sent);

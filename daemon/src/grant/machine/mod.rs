@@ -102,7 +102,9 @@ impl Machine {
     ) -> Self {
         let mut machine = Self::new(Record {
             generation,
-            scopes: tokens.scopes.take().unwrap_or_else(|| terms.asked_scopes.clone()),
+            scopes: tokens
+                .granted(&terms.asked_scopes)
+                .unwrap_or_else(|| terms.asked_scopes.clone()),
             // A grant with no user presents its own credentials again, and has nothing to rotate.
             refresh_token: tokens.refresh_token.take().filter(|_| terms.has_user()),
             terms: Arc::new(terms),

@@ -116,7 +116,7 @@ impl Harness {
             state.process.must_revoke = None;
             state.server.log_in(now)
         });
-        tokens.scopes = Some(vec!["read".into()]);
+        tokens.scope_texts = vec!["read".into()];
         let login = NewLogin { terms: TERMS.clone(), tokens, sent };
         match self.grant() {
             Some(grant) => {
