@@ -44,7 +44,8 @@ fn report(
     if let Err(error) = logout.erased {
         let state = if revoked { "revoked" } else { "not revoked" };
         let message = format!(
-            "{name} is logged out and {state}, but its tokens could not be erased from the disk: {error}"
+            "{name} is logged out and {state}, but its tokens could not be erased from the disk: \
+             {error}"
         );
         return Err(ApiError::new(ErrorCode::VaultFailed, message)
             .with_hint("make the disk writable; the daemon keeps trying"));

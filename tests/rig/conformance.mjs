@@ -9,18 +9,22 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const [adapter, pattern] = process.argv.slice(2);
-const entry = fileURLToPath(new URL('node_modules/@modelcontextprotocol/conformance/dist/index.js', import.meta.url));
+const program = 'node_modules/@modelcontextprotocol/conformance/dist/index.js';
+const entry = fileURLToPath(new URL(program, import.meta.url));
 
 // The suite splits its command at spaces, so the adapter is named from its own folder.
+const cwd = path.dirname(adapter);
 const suite = (...args) => new Promise((resolve) => {
-  execFile(process.execPath, [entry, ...args], { cwd: path.dirname(adapter) }, (error, stdout, stderr) => {
+  execFile(process.execPath, [entry, ...args], { cwd }, (error, stdout, stderr) => {
     resolve({ ok: !error, report: stdout + stderr });
   });
 });
 
 const { report: list } = await suite('list', '--client');
-const scenarios = [...list.matchAll(/^ +- (\S+) \[(.+)\]/gm)].filter(([, name]) => new RegExp(pattern).test(name));
-const runs = scenarios.flatMap(([, name, revisions]) => revisions.split(',').map((revision) => [name, revision]));
+const scenarios = [...list.matchAll(/^ +- (\S+) \[(.+)\]/gm)]
+  .filter(([, name]) => new RegExp(pattern).test(name));
+const runs = scenarios
+  .flatMap(([, name, revisions]) => revisions.split(',').map((revision) => [name, revision]));
 
 const queue = runs.values();
 async function work() {

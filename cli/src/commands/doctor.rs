@@ -1,6 +1,7 @@
 //! `doctor`: its output holds no secret, query string, user or home folder, so it can be pasted.
 
 use std::fmt::Display;
+use std::path::MAIN_SEPARATOR;
 use std::process::ExitCode;
 
 use broker_bridge::ServerSummary;
@@ -45,15 +46,7 @@ pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
         Some(target) => examine_server(broker, target, args.options.read()?, &mut report).await,
         None => examine_installation(broker, &mut report).await,
     }
-    let mut text =
-        report.lines.iter().map(|line| mask_urls(&printable(line))).collect::<Vec<_>>().join("\n");
-    if let Some(user) =
-        directories::BaseDirs::new().filter(|user| user.home_dir().parent().is_some())
-    {
-        text = text
-            .replace(&format!("{}{}", user.home_dir().display(), std::path::MAIN_SEPARATOR), "~/");
-    }
-    print(text)?;
+    print(report.safe_to_paste())?;
     Ok(if report.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
@@ -73,6 +66,17 @@ impl Report {
         self.failed = true;
         self.lines.push(format!("FAIL  {subject:<10} {}", failure.message));
         self.lines.extend(failure.hint.map(|hint| format!("      {:<10} {hint}", "")));
+    }
+
+    fn safe_to_paste(&self) -> String {
+        let lines: Vec<_> = self.lines.iter().map(|line| mask_urls(&printable(line))).collect();
+        let text = lines.join("\n");
+        match directories::BaseDirs::new() {
+            Some(user) if user.home_dir().parent().is_some() => {
+                text.replace(&format!("{}{MAIN_SEPARATOR}", user.home_dir().display()), "~/")
+            }
+            _ => text,
+        }
     }
 }
 
@@ -157,9 +161,11 @@ async fn examine_server(
     if let Some(problem) = diagnosis.problem {
         return report.wrong("discovery", problem);
     }
-    let account = target.account.map(|account| format!("--account {}", shell_word(&account)));
-    let words = [shell_word(target.target.trim()).into_owned()].into_iter().chain(account);
-    let words: Vec<_> = words.chain(diagnosis.flags).collect();
+    let mut words = vec![shell_word(target.target.trim()).into_owned()];
+    if let Some(account) = &target.account {
+        words.push(format!("--account {}", shell_word(account)));
+    }
+    words.extend(diagnosis.flags);
     // Those flags are not repeated, since they may name a person or a client.
     let how =
         if has_flags { "To log in, add the flags that you gave here to" } else { "To log in" };
@@ -209,7 +215,8 @@ fn mask_urls(line: &str) -> String {
     line.split(' ').map(mask).collect::<Vec<_>>().join(" ")
 }
 
-/// A UUID is left, since it names a tenant or a connection and the report is of little use without it.
+/// A UUID is left, since it names a tenant or a connection and the report is of little use without
+/// it.
 fn may_be_key(segment: &str) -> bool {
     let is_uuid = segment.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
     segment.len() >= 24

@@ -61,7 +61,6 @@ enum Files {
 }
 
 /// What the next login builds on.
-#[derive(Clone)]
 pub(crate) struct History {
     /// Without its tokens.
     pub(crate) record: Record,

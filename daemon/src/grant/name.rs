@@ -91,7 +91,10 @@ mod tests {
         #![proptest_config(crate::testing::seeded())]
 
         #[test]
-        fn a_derived_name_is_a_valid_one(host in "[a-c_.é-]{1,90}", account in "[a-z][a-z@.+]{0,60}") {
+        fn a_derived_name_is_a_valid_one(
+            host in "[a-c_.é-]{1,90}",
+            account in "[a-z][a-z@.+]{0,60}",
+        ) {
             if let Ok(url) = format!("https://{host}").parse() {
                 let name = derive_name(&url, &account, |_| false);
                 prop_assert_eq!(check_name(&name).unwrap(), name);

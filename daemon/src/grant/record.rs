@@ -23,7 +23,8 @@ pub(crate) struct Terms {
     /// As the user gave it, since a server may tell `/mcp/` from `/mcp`.
     pub(crate) url: Url,
     pub(crate) options: LoginOptions,
-    /// Refresh uses this and never rediscovers, so changed metadata cannot redirect a refresh token.
+    /// Refresh uses this and never rediscovers, so changed metadata cannot redirect a refresh
+    /// token.
     pub(crate) authority: Authority,
     pub(crate) registration: Option<Registration>,
     pub(crate) asked_scopes: Vec<String>,

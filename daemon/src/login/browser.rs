@@ -1,5 +1,6 @@
 //! The authorization code flow, with PKCE.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use broker_proto::LoginStep;
@@ -8,19 +9,22 @@ use oauth2::basic::BasicClient;
 use oauth2::{
     AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope,
 };
+use tokio::sync::oneshot;
 use url::Url;
 
-use super::attempt::not_approved;
-use super::callback::{Callback, USUAL_URI};
-use super::flow::{Obtained, Run, TIME_TO_APPROVE};
+use super::attempt::{Attempt, not_approved};
+use super::callback::{Callback, Port, USUAL_URI};
 use super::plan::Plan;
 use super::redirect::Redirect;
+use super::run::{Obtained, Run, TIME_TO_APPROVE};
 use crate::clock::Moment;
 use crate::net::{Connection, redirect_target};
-use crate::oauth::{Obstacle, Registration};
+use crate::oauth::{Obstacle, Purpose, Registration};
 
 const PROBE_WAIT: Duration = Duration::from_secs(10);
-const AFTER_NO_CALLBACK: &str = "run `brokerctl login` again; if the browser showed an error about the redirect, see --redirect-uri; if about the client, run `brokerctl logout NAME --forget` first";
+const AFTER_NO_CALLBACK: &str = "run `brokerctl login` again; if the browser showed an error about \
+    the redirect, see --redirect-uri; if about the client, run `brokerctl logout NAME --forget` \
+    first";
 
 struct Request {
     url: Url,
@@ -42,17 +46,14 @@ pub(super) async fn obtain(run: &Run, plan: &mut Plan) -> Result<Obtained, Obsta
     let redirect = run.attempt.expect_redirect(request.state.secret());
     run.remember(|memo| memo.never_called_back = true);
     run.show(plan, LoginStep::Browser { url: request.url.into(), paste }, TIME_TO_APPROVE);
-    let redirect = tokio::select! {
-        Ok(redirect) = redirect => redirect,
-        never = callback.serve(run.attempt.clone()) => match never {},
-        () = tokio::time::sleep(TIME_TO_APPROVE) => return Err(not_approved(AFTER_NO_CALLBACK).into()),
-    };
+    let redirect = await_redirect(&run.attempt, callback, redirect).await?;
     run.remember(|memo| memo.never_called_back = redirect.error().is_some_and(is_about_client));
 
     let code = redirect.into_code(&plan.server)?;
     run.attempt.begin_redeeming();
     loop {
-        let (server, sent) = (plan.authority.reached_by(run.net()), Moment::now());
+        let server = plan.authority.reached_by(run.net());
+        let sent = Moment::now();
         let reply = server.exchange_code(&code, request.verifier.secret(), &redirect_uri).await;
         if !plan.move_secret_to_body(reply.failure.as_ref()) {
             return run.accept("the code exchange", reply, sent);
@@ -60,13 +61,26 @@ pub(super) async fn obtain(run: &Run, plan: &mut Plan) -> Result<Obtained, Obsta
     }
 }
 
+/// However this ends, the callback's port is free afterwards.
+async fn await_redirect(
+    attempt: &Arc<Attempt>,
+    callback: Callback,
+    redirect: oneshot::Receiver<Redirect>,
+) -> Result<Redirect, Obstacle> {
+    tokio::select! {
+        Ok(redirect) = redirect => Ok(redirect),
+        never = callback.serve(attempt.clone()) => match never {},
+        () = tokio::time::sleep(TIME_TO_APPROVE) => Err(not_approved(AFTER_NO_CALLBACK).into()),
+    }
+}
+
 /// Opens the callback, and settles on a client that the server will send there.
 async fn prepare_client(run: &Run, plan: &mut Plan) -> Result<Callback, Obstacle> {
-    let known = run.known_registration(plan, true);
+    let known = run.known_registration(plan, Purpose::Browser);
     let registered_uri = known.as_ref().and_then(|known| known.redirect_uri.clone());
-    let mut callback = match &plan.options.redirect_uri {
-        Some(exact) => listen(exact, false).await?,
-        None => listen(registered_uri.as_deref().unwrap_or(USUAL_URI), true).await?,
+    let callback = match &plan.options.redirect_uri {
+        Some(exact) => listen(exact, Port::Required).await?,
+        None => listen(registered_uri.as_deref().unwrap_or(USUAL_URI), Port::Preferred).await?,
     };
     if plan.authority.client.is_some() {
         return Ok(callback);
@@ -79,16 +93,14 @@ async fn prepare_client(run: &Run, plan: &mut Plan) -> Result<Callback, Obstacle
         }
     }
     run.register(plan, Some(&callback.uri)).await?;
-    if let Some(respelled) = plan
-        .registration
-        .as_ref()
-        .and_then(|new| new.redirect_uri.as_ref())
-        .filter(|uri| **uri != callback.uri)
-    {
-        drop(callback);
-        callback = listen(respelled, false).await?;
+    match plan.registration.as_ref().and_then(|new| new.redirect_uri.as_ref()) {
+        Some(respelled) if *respelled != callback.uri => {
+            // The new spelling has the same port.
+            drop(callback);
+            listen(respelled, Port::Required).await
+        }
+        _ => Ok(callback),
     }
-    Ok(callback)
 }
 
 /// A server shows its refusal of a client to the browser alone, and never calls back. So where
@@ -107,21 +119,22 @@ async fn still_serves(
     if registered == uri && known.allows(&plan.scopes) && !is_in_doubt {
         return Ok(true);
     }
-    let url = Request::new(plan, uri)?.url;
+    Ok(!is_refused(run, plan, Request::new(plan, uri)?.url).await)
+}
+
+/// No answer is not a refusal.
+async fn is_refused(run: &Run, plan: &Plan, url: Url) -> bool {
     let probe = reqwest::Request::new(Method::GET, url.clone());
-    let Ok(response) =
-        run.net().open_within(&plan.authority.route, Connection::Pooled, probe, PROBE_WAIT).await
-    else {
-        return Ok(true);
+    let opened =
+        run.net().open_within(&plan.authority.route, Connection::Pooled, probe, PROBE_WAIT);
+    let Ok(response) = opened.await else { return false };
+    let Some(target) = redirect_target(&url, response.status(), response.headers()) else {
+        return matches!(response.status().as_u16(), 400..=404 | 422);
     };
-    let target = redirect_target(&url, response.status(), response.headers());
-    let has_error = target.is_some_and(|target| {
-        match Redirect::from_query(target.query().unwrap_or_default()) {
-            Some(redirect) => redirect.error().is_some_and(is_about_client),
-            None => target.query_pairs().any(|(name, _)| name == "error"),
-        }
-    });
-    Ok(!has_error && !matches!(response.status().as_u16(), 400..=404 | 422))
+    match Redirect::from_query(target.query().unwrap_or_default()) {
+        Some(redirect) => redirect.error().is_some_and(is_about_client),
+        None => target.query_pairs().any(|(name, _)| name == "error"),
+    }
 }
 
 fn is_about_client(error: &str) -> bool {
@@ -134,8 +147,8 @@ fn without_port(uri: &str) -> Option<Url> {
     Some(url)
 }
 
-async fn listen(uri: &str, may_move: bool) -> Result<Callback, Obstacle> {
-    Callback::open(uri, may_move).await.map_err(|error| {
+async fn listen(uri: &str, port: Port) -> Result<Callback, Obstacle> {
+    Callback::open(uri, port).await.map_err(|error| {
         Obstacle::at(
             "opening the callback",
             format_args!("{uri}: {error}"),
@@ -146,27 +159,59 @@ async fn listen(uri: &str, may_move: bool) -> Result<Callback, Obstacle> {
 
 impl Request {
     fn new(plan: &Plan, redirect_uri: &str) -> Result<Self, Obstacle> {
-        let redirect_uri = RedirectUrl::new(redirect_uri.to_owned()).ok();
-        let ((endpoint, client), redirect_uri) = (plan.server.authorization_endpoint.clone())
-            .zip(plan.authority.client.as_ref())
-            .zip(redirect_uri)
-            .ok_or_else(|| plan.needs_client("there is no client to authorize"))?;
+        let (Some(endpoint), Some(client), Ok(redirect_uri)) = (
+            plan.server.authorization_endpoint.clone(),
+            &plan.authority.client,
+            RedirectUrl::new(redirect_uri.to_owned()),
+        ) else {
+            return Err(plan.needs_client("there is no client to authorize"));
+        };
         let client = BasicClient::new(ClientId::new(client.id.clone()))
             .set_auth_uri(AuthUrl::from_url(endpoint))
             .set_redirect_uri(redirect_uri);
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
-        let request = client
+        let mut request = client
             .authorize_url(|| CsrfToken::new_random_len(32))
             .set_pkce_challenge(challenge)
             .add_scopes(plan.scopes.iter().cloned().map(Scope::new));
-
-        let resource =
-            plan.authority.resource.clone().map(|resource| ("resource".to_owned(), resource));
-        let key = plan.authority.dpop.as_ref().map(|key| ("dpop_jkt".to_owned(), key.thumbprint()));
-        let params = resource.into_iter().chain(key).chain(plan.extra_params());
-        let (url, state) = params
-            .fold(request, |request, (name, value)| request.add_extra_param(name, value))
-            .url();
+        if let Some(resource) = &plan.authority.resource {
+            request = request.add_extra_param("resource", resource);
+        }
+        if let Some(key) = &plan.authority.dpop {
+            request = request.add_extra_param("dpop_jkt", key.thumbprint());
+        }
+        for (name, value) in plan.extra_params() {
+            request = request.add_extra_param(name, value);
+        }
+        let (url, state) = request.url();
         Ok(Self { url, state, verifier })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use tokio::time::timeout;
+
+    use super::*;
+    use crate::login::attempt::Subject;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_port_is_held_for_ten_minutes_and_then_released() {
+        let callback = listen("http://127.0.0.1/callback", Port::Required).await.unwrap();
+        let url = Url::parse(&callback.uri).unwrap();
+        let address = ("127.0.0.1", url.port().unwrap());
+        let [grant_id, name, account] = ["id", "name", "default"].map(String::from);
+        let attempt = Attempt::new(Subject { grant_id, name, url, account });
+        let redirect = attempt.expect_redirect("state");
+        let mut wait = std::pin::pin!(await_redirect(&attempt, callback, redirect));
+
+        assert!(timeout(Duration::from_secs(599), &mut wait).await.is_err());
+        assert!(TcpListener::bind(address).is_err());
+
+        let ended = timeout(Duration::from_secs(2), &mut wait).await.unwrap();
+        assert!(ended.unwrap_err().error.message.contains("in time"));
+        TcpListener::bind(address).unwrap();
     }
 }

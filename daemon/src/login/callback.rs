@@ -23,7 +23,8 @@ use super::attempt::Attempt;
 use super::page;
 use super::redirect::Redirect;
 
-/// Fixed, so that people can register it. It is below the range that systems hand out by themselves.
+/// Fixed, so that people can register it. It is below the range that systems hand out by
+/// themselves.
 pub(super) const USUAL_URI: &str = "http://127.0.0.1:18417/callback";
 /// Any local user can connect, so the oldest connection makes way for a new one.
 const MAX_CONNECTIONS: usize = 64;
@@ -39,17 +40,23 @@ pub(super) struct Callback {
     listeners: Vec<TcpListener>,
 }
 
+/// What the port in a redirect URI is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Port {
+    Required,
+    Preferred,
+}
+
 impl Callback {
-    /// Listens where `uri` points, if that is this machine. With `may_move`, or no port in `uri`,
-    /// any free port will do.
-    pub(super) async fn open(uri: &str, may_move: bool) -> io::Result<Self> {
+    /// Listens where `uri` points, if that is this machine. With no port in `uri`, any will do.
+    pub(super) async fn open(uri: &str, port: Port) -> io::Result<Self> {
         let mut url = Url::parse(uri).map_err(io::Error::other)?;
         let path = url.path().into();
         if url.scheme() != "http" || !is_loopback(&url) {
             return Ok(Self { uri: uri.to_owned(), path, listeners: Vec::new() });
         }
         let listeners = match bind(&url, url.port().unwrap_or(0)).await {
-            Err(_) if may_move => bind(&url, 0).await?,
+            Err(_) if port == Port::Preferred => bind(&url, 0).await?,
             bound => bound?,
         };
         let port = Some(listeners[0].local_addr()?.port());
@@ -68,17 +75,16 @@ impl Callback {
         }
         let mut open = VecDeque::<AbortHandle>::new();
         loop {
-            let Ok((stream, _)) =
-                select_all(self.listeners.iter().map(|listener| Box::pin(listener.accept())))
-                    .await
-                    .0
-            else {
+            let accepts = self.listeners.iter().map(|listener| Box::pin(listener.accept()));
+            let (Ok((stream, _)), ..) = select_all(accepts).await else {
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
             open.retain(|connection| !connection.is_finished());
-            if open.len() >= MAX_CONNECTIONS {
-                open.pop_front().inspect(AbortHandle::abort);
+            if open.len() >= MAX_CONNECTIONS
+                && let Some(oldest) = open.pop_front()
+            {
+                oldest.abort();
             }
             open.push_back(
                 tokio::spawn(converse(stream, self.path.clone(), attempt.clone())).abort_handle(),

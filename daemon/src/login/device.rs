@@ -6,11 +6,11 @@ use broker_proto::LoginStep;
 use tokio::time::{sleep, timeout};
 
 use super::attempt::not_approved;
-use super::flow::{Obtained, Run, TIME_TO_APPROVE};
 use super::plan::Plan;
-use super::refusal;
+use super::refusal::refusal;
+use super::run::{Obtained, Run, TIME_TO_APPROVE};
 use crate::clock::Moment;
-use crate::oauth::{DeviceCode, Failure, FailureKind, Obstacle};
+use crate::oauth::{DeviceCode, Failure, Obstacle, Purpose};
 
 const STEP: &str = "the device authorization";
 /// Both from the RFC: the interval where the server names none, and what `slow_down` adds to it.
@@ -20,14 +20,13 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
 
 /// Gets the code that the person will type.
 pub(super) async fn begin(run: &Run, plan: &mut Plan) -> Result<DeviceCode, Obstacle> {
-    let known = run.known_registration(plan, false).filter(|known| known.allows(&plan.scopes));
+    let known =
+        run.known_registration(plan, Purpose::Device).filter(|known| known.allows(&plan.scopes));
     if let Some(known) = known {
-        (plan.authority.client, plan.registration) = (Some(known.client.clone()), Some(known));
+        plan.use_registration(known);
         match ask(run, plan).await {
             // The server has pruned the registration.
-            Err(failure) if failure.kind == (FailureKind::Refused { client_unknown: true }) => {
-                plan.authority.client = None
-            }
+            Err(failure) if failure.is_client_unknown() => plan.authority.client = None,
             started => return started.map_err(|failure| refusal(STEP, &failure)),
         }
     }

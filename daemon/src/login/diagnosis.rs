@@ -3,19 +3,18 @@
 use broker_proto::text::shell_word;
 use broker_proto::{ApiError, Diagnosis, DiagnosisRequest, Flow, LoginOptions, Target};
 
-use super::plan::{Brief, Plan};
+use super::brief::Brief;
+use super::plan::Plan;
 use super::{Logins, options};
-use crate::oauth::{Explorer, Obstacle};
+use crate::oauth::{Explorer, Obstacle, Remedy};
 
 impl Logins {
     pub(crate) async fn diagnose(&self, request: DiagnosisRequest) -> Result<Diagnosis, ApiError> {
-        // A locked vault hides only the remembered options, and `doctor` should work all the more then.
+        // A locked vault hides only the remembered options, and `doctor` should work all the more
+        // then.
         let _ = self.registry.open().await;
-        let subject = self.subject(
-            &self.table.lock(),
-            &Target { target: request.target, account: request.account },
-            None,
-        )?;
+        let target = Target { target: request.target, account: request.account };
+        let subject = self.table.lock().subject(&self.registry, &target, None)?;
         let history = self.registry.by_id(&subject.grant_id).map(|grant| grant.history());
         let mut brief = Brief {
             url: subject.url,
@@ -27,39 +26,42 @@ impl Logins {
 
         let mut explorer = Explorer::new(&self.services.net, brief.route().await?);
         let mut flags = Vec::new();
-        let problem = loop {
-            let checked = brief
-                .plan(&mut explorer)
-                .await
-                .and_then(|plan| plan.check(&plan.flow()).map(|()| plan));
-            let Obstacle { error, remedy } = match checked {
-                Ok(plan) => {
-                    conclude(&mut explorer, &plan);
-                    break None;
-                }
-                Err(obstacle) => obstacle,
-            };
-            let Some((flag, value)) =
-                remedy.filter(|(flag, _)| !flags.iter().any(|used| used == flag))
-            else {
-                break Some(error);
-            };
-            explorer
-                .conclude(format_args!("{error}; {}", error.hint.as_deref().unwrap_or_default()));
-            flags.extend(
-                [flag.to_owned()]
-                    .into_iter()
-                    .chain(value.as_deref().map(|value| shell_word(value).into_owned())),
-            );
-            explorer.trail.push(format!("Again, with {}:", flags.join(" ")));
-            apply(&mut brief.given, flag, value);
-        };
+        let problem = overcome(&mut brief, &mut explorer, &mut flags).await.err();
         Ok(Diagnosis { steps: explorer.trail, problem, flags, clock_skew: explorer.clock_skew })
     }
 }
 
+/// Tries again with each flag that an obstacle names, and adds that flag to `flags`.
+async fn overcome(
+    brief: &mut Brief,
+    explorer: &mut Explorer<'_>,
+    flags: &mut Vec<String>,
+) -> Result<(), ApiError> {
+    while let Err(Obstacle { error, remedy }) = examine(brief, explorer).await {
+        let Some(remedy) = remedy.filter(|remedy| !flags.iter().any(|used| used == remedy.flag))
+        else {
+            return Err(error);
+        };
+        explorer.conclude(format_args!("{error}; {}", error.hint.as_deref().unwrap_or_default()));
+        flags.push(remedy.flag.to_owned());
+        if let Some(value) = &remedy.value {
+            flags.push(shell_word(value).into_owned());
+        }
+        explorer.trail.push(format!("Again, with {}:", flags.join(" ")));
+        apply(&mut brief.given, remedy);
+    }
+    Ok(())
+}
+
+async fn examine(brief: &Brief, explorer: &mut Explorer<'_>) -> Result<(), Obstacle> {
+    let plan = brief.plan(explorer).await?;
+    plan.check(&plan.flow())?;
+    conclude(explorer, &plan);
+    Ok(())
+}
+
 /// The route stays as it was, so a flag taken from a server's answer opens no private address.
-fn apply(options: &mut LoginOptions, flag: &str, value: Option<String>) {
+fn apply(options: &mut LoginOptions, Remedy { flag, value }: Remedy) {
     match flag {
         "--issuer" => options.issuer = value,
         "--resource" => options.resource = value,

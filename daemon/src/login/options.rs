@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use broker_proto::{ApiError, ErrorCode, Flow, LoginOptions, parse_web_url};
+use broker_proto::{ApiError, ErrorCode, Flow, LoginOptions, Secret, parse_web_url};
 use url::Url;
 
 use crate::grant::check_name;
@@ -52,17 +52,7 @@ pub(super) fn check(mut options: LoginOptions) -> Result<LoginOptions, ApiError>
     trim(&mut options.redirect_uri).map(check_redirect_uri).transpose()?;
     options.scopes = options.scopes.as_deref().map(scope::from_caller).transpose()?;
     options.client_secret.take_if(|secret| secret.expose().is_empty());
-    // Checked so that a wrong path does not send a key or a whole file of settings to the server.
-    if options.client_secret.as_ref().is_some_and(|secret| {
-        secret.expose().contains(['\n', '\r']) || secret.expose().starts_with("{\"")
-    }) {
-        return Err(bad("the client's secret has several lines, or is JSON")
-            .with_hint("put the secret alone in the file; a key goes with --private-key-file"));
-    }
-    if let Some(pem) = &options.private_key {
-        SigningKey::from_pem(pem)
-            .map_err(|error| bad(format_args!("the private key cannot be used: {error}")))?;
-    }
+    check_credentials(&options)?;
     if let Some(name) = options
         .params
         .keys()
@@ -83,34 +73,29 @@ pub(super) fn check(mut options: LoginOptions) -> Result<LoginOptions, ApiError>
     Ok(options)
 }
 
+fn check_credentials(options: &LoginOptions) -> Result<(), ApiError> {
+    // Checked so that a wrong path does not send a key or a whole file of settings to the server.
+    if let Some(secret) = options.client_secret.as_ref().map(Secret::expose)
+        && (secret.contains(['\n', '\r']) || secret.starts_with("{\""))
+    {
+        return Err(bad("the client's secret has several lines, or is JSON")
+            .with_hint("put the secret alone in the file; a key goes with --private-key-file"));
+    }
+    if let Some(pem) = &options.private_key {
+        SigningKey::from_pem(pem)
+            .map_err(|error| bad(format_args!("the private key cannot be used: {error}")))?;
+    }
+    Ok(())
+}
+
 /// What is given wins, and takes with it whatever only made sense beside the old value.
 pub(super) fn merge(
     given: &LoginOptions,
     remembered: Option<&LoginOptions>,
 ) -> Result<LoginOptions, ApiError> {
-    let (new, mut old) = (given.clone(), remembered.cloned().unwrap_or_default());
-    let changes = |new: &Option<String>, old: &Option<String>| new.is_some() && new != old;
-    if changes(&new.client_id, &old.client_id)
-        || changes(&new.client_metadata_url, &old.client_metadata_url)
-    {
-        forget_client(&mut old);
-    }
-    if new.client_secret.is_some() || new.private_key.is_some() {
-        (old.client_secret, old.private_key) = (None, None);
-    }
-    let origin = |url: &Option<String>| {
-        Some(parse_web_url(url.as_deref()?).ok()?.origin().ascii_serialization())
-    };
-    let has_moved = old.token_endpoint.is_some()
-        && changes(&origin(&new.token_endpoint), &origin(&old.token_endpoint));
-    if has_moved || changes(&new.issuer, &old.issuer) {
-        (
-            old.authorization_endpoint,
-            old.token_endpoint,
-            old.device_endpoint,
-            old.revocation_endpoint,
-        ) = (None, None, None, None);
-    }
+    let new = given.clone();
+    let mut old = remembered.cloned().unwrap_or_default();
+    forget_superseded(&mut old, &new);
     old.params.extend(new.params);
     let merged = LoginOptions {
         flow: new.flow.or(old.flow),
@@ -142,9 +127,35 @@ pub(super) fn merge(
     Ok(merged)
 }
 
+fn forget_superseded(old: &mut LoginOptions, new: &LoginOptions) {
+    let changes = |new: &Option<String>, old: &Option<String>| new.is_some() && new != old;
+    if changes(&new.client_id, &old.client_id)
+        || changes(&new.client_metadata_url, &old.client_metadata_url)
+    {
+        forget_client(old);
+    }
+    if new.client_secret.is_some() || new.private_key.is_some() {
+        old.client_secret = None;
+        old.private_key = None;
+    }
+    let origin = |url: &Option<String>| {
+        Some(parse_web_url(url.as_deref()?).ok()?.origin().ascii_serialization())
+    };
+    let has_moved = old.token_endpoint.is_some()
+        && changes(&origin(&new.token_endpoint), &origin(&old.token_endpoint));
+    if has_moved || changes(&new.issuer, &old.issuer) {
+        old.authorization_endpoint = None;
+        old.token_endpoint = None;
+        old.device_endpoint = None;
+        old.revocation_endpoint = None;
+    }
+}
+
 pub(super) fn forget_client(options: &mut LoginOptions) {
-    (options.client_id, options.client_secret, options.private_key, options.client_metadata_url) =
-        (None, None, None, None);
+    options.client_id = None;
+    options.client_secret = None;
+    options.private_key = None;
+    options.client_metadata_url = None;
 }
 
 /// The servers that the user named, which may therefore be at private addresses.

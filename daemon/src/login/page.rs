@@ -13,20 +13,23 @@ const ALERT: &str = "M24 14v12M24 33v.5";
 
 pub(super) fn stored(name: &str) -> Response {
     let text = format!(
-        "The login to <b>{name}</b> is stored, and your programs can use it now. You can close this tab."
+        "The login to <b>{name}</b> is stored, and your programs can use it now. You can close \
+         this tab."
     );
     render(StatusCode::OK, "good", TICK, "You are logged in", &text)
 }
 
 pub(super) fn not_stored(name: &str) -> Response {
     let text = format!(
-        "The login to <b>{name}</b> was not stored. The terminal or app where you started it says why."
+        "The login to <b>{name}</b> was not stored. The terminal or app where you started it says \
+         why."
     );
     render(StatusCode::FORBIDDEN, "bad", CROSS, "The login failed", &text)
 }
 
 pub(super) fn stray() -> Response {
-    let text = "It may be from an earlier login. Nothing was stored. Open the newest address from your terminal or app.";
+    let text = "It may be from an earlier login. Nothing was stored. Open the newest address from \
+                your terminal or app.";
     render(StatusCode::BAD_REQUEST, "soft", ALERT, "This is not the expected link", text)
 }
 

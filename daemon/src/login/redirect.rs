@@ -2,6 +2,7 @@
 
 use broker_proto::Secret;
 
+use super::refusal::refusal;
 use crate::oauth::{Failure, Obstacle, ServerMetadata};
 
 const STEP: &str = "authorization";
@@ -66,7 +67,7 @@ impl Redirect {
             return Err(mixed_up("the redirect's `iss` is not the issuer that the login went to"));
         }
         self.result.map_err(|(code, description)| {
-            super::refusal(
+            refusal(
                 STEP,
                 &Failure::of_redirect(&code, description.as_deref(), &[self.state.expose()]),
             )
@@ -111,8 +112,11 @@ mod tests {
 
         #[test]
         fn any_code_survives_the_trip(code in ".{1,40}", noise in "[a-b=&%?]{0,20}") {
-            let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs([("state", "s"), ("code", &code)]).finish();
-            let redirect = Redirect::from_pasted(&format!("http://localhost/?{noise}&{query}")).unwrap();
+            let query = url::form_urlencoded::Serializer::new(String::new())
+                .extend_pairs([("state", "s"), ("code", &code)])
+                .finish();
+            let address = format!("http://localhost/?{noise}&{query}");
+            let redirect = Redirect::from_pasted(&address).unwrap();
             prop_assert_eq!(redirect.result, Ok(code.into()));
         }
     }

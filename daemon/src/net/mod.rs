@@ -111,7 +111,8 @@ impl NetError {
                 "for a private CA, list its PEM file in `ca_files` under `[network]` in config.toml"
             }
             _ => {
-                "check the URL and the network, and try again; `brokerctl doctor URL` shows each step"
+                "check the URL and the network, and try again; `brokerctl doctor URL` shows each \
+                 step"
             }
         }
     }
@@ -131,11 +132,13 @@ impl From<reqwest::Error> for NetError {
             return Self::OutOfReach(*refusal);
         }
         let cause = excerpt(&causes().last().unwrap_or(&error).to_string());
-        match error.is_connect() || error.is_builder() {
-            true if cause.contains("certificate") => Self::Untrusted(cause),
-            true => Self::NotSent(format!("cannot connect: {cause}")),
-            false => Self::NoAnswer(format!("the connection broke: {cause}")),
+        if !error.is_connect() && !error.is_builder() {
+            return Self::NoAnswer(format!("the connection broke: {cause}"));
         }
+        if cause.contains("certificate") {
+            return Self::Untrusted(cause);
+        }
+        Self::NotSent(format!("cannot connect: {cause}"))
     }
 }
 
@@ -181,7 +184,7 @@ impl Net {
         proxy.map(|proxy| format!(" (by the proxy from {})", proxy.source)).unwrap_or_default()
     }
 
-    /// The same, within a time limit.
+    /// [`Net::open`], within a time limit.
     pub(crate) async fn open_within(
         &self,
         route: &Route,
@@ -226,7 +229,8 @@ impl Net {
         })
     }
 
-    /// The client for `url`. Callers that must not wait between a last check and sending take it first.
+    /// The client for `url`. Callers that must not wait between a last check and sending take it
+    /// first.
     pub(crate) async fn client(
         &self,
         route: &Route,

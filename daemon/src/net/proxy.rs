@@ -23,8 +23,6 @@ impl Proxy {
             return None;
         }
         let destination = url.origin().ascii_serialization().parse().ok()?;
-        let named = (config.proxy.as_ref().map(|url| (url, "config.toml")))
-            .or(shell.proxy.as_ref().map(|url| (url, "the login's shell")));
         let configured = config.no_proxy.iter().flat_map(|hosts| hosts.as_slice());
         let exceptions =
             configured.chain(&shell.no_proxy).map(String::as_str).collect::<Vec<_>>().join(",");
@@ -32,21 +30,11 @@ impl Proxy {
         if exceptions.split(',').any(|host| host.trim() == "*") {
             return None;
         }
-        let system = || {
-            let found = Matcher::from_system().intercept(&destination)?;
-            Some(Self {
-                url: found.uri().to_string().into(),
-                authorization: found.basic_auth().cloned(),
-                source: "the system",
-            })
+        let proxy = match (&config.proxy, &shell.proxy) {
+            (Some(url), _) => Self::named(url, "config.toml"),
+            (None, Some(url)) => Self::named(url, "the login's shell"),
+            (None, None) => Self::of_system(&destination)?,
         };
-        let proxy = named
-            .map(|(url, source)| Self {
-                url: url.expose().trim().into(),
-                authorization: None,
-                source,
-            })
-            .or_else(system)?;
         let found = Matcher::builder()
             .all(proxy.url.expose())
             .no(exceptions)
@@ -59,7 +47,23 @@ impl Proxy {
 
     pub(super) fn to_reqwest(&self) -> reqwest::Result<reqwest::Proxy> {
         let proxy = reqwest::Proxy::all(self.url.expose())?;
-        Ok(self.authorization.iter().cloned().fold(proxy, reqwest::Proxy::custom_http_auth))
+        Ok(match &self.authorization {
+            Some(header) => proxy.custom_http_auth(header.clone()),
+            None => proxy,
+        })
+    }
+
+    fn named(url: &Secret, source: &'static str) -> Self {
+        Self { url: url.expose().trim().into(), authorization: None, source }
+    }
+
+    fn of_system(destination: &http::Uri) -> Option<Self> {
+        let found = Matcher::from_system().intercept(destination)?;
+        Some(Self {
+            url: found.uri().to_string().into(),
+            authorization: found.basic_auth().cloned(),
+            source: "the system",
+        })
     }
 }
 

@@ -57,8 +57,8 @@ impl Reach {
         }
     }
 
-    /// How private a URL from the user is. A host with several addresses counts as the least private,
-    /// so that its owner gains nothing by adding a private one.
+    /// How private a URL from the user is. A host with several addresses counts as the least
+    /// private, so that its owner gains nothing by adding a private one.
     pub(super) async fn of_url(url: &Url) -> Self {
         let addresses = match (literal_address(url), url.host_str()) {
             (Some(address), _) => vec![address],

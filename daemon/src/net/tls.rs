@@ -47,7 +47,8 @@ pub(super) fn trusting_nobody() -> Result<ClientConfig, String> {
 fn builder() -> Result<rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier>, String> {
     #[expect(
         deprecated,
-        reason = "the other provider has post-quantum key exchange, but builds several times more slowly and gathers entropy at start-up"
+        reason = "the other provider has post-quantum key exchange, but builds several times more \
+                  slowly and gathers entropy at start-up"
     )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     ClientConfig::builder_with_provider(provider)

@@ -42,10 +42,12 @@ impl Challenge {
         for item in Items(header) {
             match item {
                 Item::Word(scheme) if scheme.eq_ignore_ascii_case("bearer") => {
-                    (is_oauth, self.offers_bearer) = (true, true)
+                    is_oauth = true;
+                    self.offers_bearer = true;
                 }
                 Item::Word(scheme) if scheme.eq_ignore_ascii_case("dpop") => {
-                    (is_oauth, self.offers_dpop) = (true, true)
+                    is_oauth = true;
+                    self.offers_dpop = true;
                 }
                 Item::Word(_) => is_oauth = false,
                 Item::Parameter(name, value) => match name.to_ascii_lowercase().as_str() {
@@ -132,8 +134,14 @@ mod tests {
         for untidy in [
             r#"bearer RESOURCE_METADATA = "https://a.example/m?x=1" Scope="a, b""#,
             r#"Bearer, scope='a b'; resource_metadata=https://a.example/m?x=1"#,
-            r#"Negotiate abc==, Basic scope="c", Bearer scope="a b",,resource_metadata="https://a.example/m?x=1"#,
-            r#"Bearer realm="say \"scope=c\", resource_metadata=x", scope="a b", resource_metadata="https://a.example/m?x=1""#,
+            concat!(
+                r#"Negotiate abc==, Basic scope="c", Bearer scope="a b",,"#,
+                r#"resource_metadata="https://a.example/m?x=1"#
+            ),
+            concat!(
+                r#"Bearer realm="say \"scope=c\", resource_metadata=x", scope="a b", "#,
+                r#"resource_metadata="https://a.example/m?x=1""#
+            ),
         ] {
             assert_eq!(read(untidy), tidy, "{untidy}");
         }
@@ -154,7 +162,9 @@ mod tests {
         #![proptest_config(crate::testing::seeded())]
 
         #[test]
-        fn any_text_ends_in_fewer_items_than_bytes(header in r#"(Bearer|scope|[=,;"'\\ aé\t]){0,40}"#) {
+        fn any_text_ends_in_fewer_items_than_bytes(
+            header in r#"(Bearer|scope|[=,;"'\\ aé\t]){0,40}"#,
+        ) {
             prop_assert!(Items(&header).count() <= header.len());
         }
 

@@ -71,7 +71,14 @@ impl Client {
             }
             Credential::PrivateKey(pem) => {
                 let now = Moment::now().timestamp();
-                let claims = json!({"iss": self.id, "sub": self.id, "aud": audience, "jti": random_id(), "iat": now, "exp": now + ASSERTION_LIFETIME_SECS});
+                let claims = json!({
+                    "iss": self.id,
+                    "sub": self.id,
+                    "aud": audience,
+                    "jti": random_id(),
+                    "iat": now,
+                    "exp": now + ASSERTION_LIFETIME_SECS,
+                });
                 let assertion = SigningKey::from_pem(pem)?.sign(json!({"typ": "JWT"}), &claims)?;
                 fields.extend([
                     ("client_assertion_type", ASSERTION_TYPE.into()),

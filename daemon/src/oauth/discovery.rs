@@ -1,5 +1,5 @@
-//! From a resource's URL to its authorization server: the challenge, then RFC 9728, then RFC 8414 or
-//! OpenID Connect. No endpoint is guessed unless the user asks for that.
+//! From a resource's URL to its authorization server: the challenge, then RFC 9728, then RFC 8414
+//! or OpenID Connect. No endpoint is guessed unless the user asks for that.
 
 use broker_proto::text::{excerpt, shell_word};
 use broker_proto::{LoginOptions, Resource, parse_web_url};
@@ -233,14 +233,16 @@ fn no_metadata(origin: &str, issuer: Option<&str>) -> Obstacle {
         }
         None => format!("{origin} publishes no OAuth metadata, so it may not use OAuth"),
     };
-    let hint = "check the URL; or name the server with --issuer URL, or with --authorization-endpoint and --token-endpoint; \
-                a server of MCP 2025-03-26 may need --legacy-endpoints";
+    let hint = "check the URL; or name the server with --issuer URL, or with \
+                --authorization-endpoint and --token-endpoint; a server of MCP 2025-03-26 may \
+                need --legacy-endpoints";
     Obstacle::at(STEP, cause, hint)
 }
 
 fn foreign_issuer(asked: &Url, published: Option<&str>) -> Obstacle {
     let Some(published) = published.filter(|published| parse_web_url(published).is_ok()) else {
-        let hint = "give its endpoints with --authorization-endpoint and --token-endpoint, and leave out --issuer";
+        let hint = "give its endpoints with --authorization-endpoint and --token-endpoint, and \
+                    leave out --issuer";
         return Obstacle::at(
             STEP,
             format_args!("the metadata of {} names no usable issuer", shown(asked)),
@@ -262,7 +264,8 @@ fn foreign_resource(url: &Url, published: &str) -> Obstacle {
     );
     let word = shell_word(&published);
     let hint = format!(
-        "log in to that URL; or, if you trust this server with tokens for it, add --resource {word} or --no-resource"
+        "log in to that URL; or, if you trust this server with tokens for it, add --resource \
+         {word} or --no-resource"
     );
     Obstacle::at(STEP, cause, hint).passed_by("--resource", Some(&published))
 }

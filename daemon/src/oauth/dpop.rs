@@ -1,4 +1,5 @@
-//! Proofs of possession (RFC 9449). The key lives in the grant's record and never leaves the daemon.
+//! Proofs of possession (RFC 9449). The key lives in the grant's record and never leaves the
+//! daemon.
 
 use std::sync::Arc;
 
@@ -66,8 +67,14 @@ impl DpopKey {
         url: &Url,
         access_token: Option<&Secret>,
     ) -> Result<HeaderValue, KeyError> {
-        let header = json!({"typ": "dpop+jwt", "jwk": {"kty": "EC", "crv": "P-256", "x": self.x, "y": self.y}});
-        let mut claims = json!({"jti": random_id(), "htm": method.as_str(), "htu": &url[..Position::AfterPath], "iat": Moment::now().timestamp()});
+        let jwk = json!({"kty": "EC", "crv": "P-256", "x": self.x, "y": self.y});
+        let header = json!({"typ": "dpop+jwt", "jwk": jwk});
+        let mut claims = json!({
+            "jti": random_id(),
+            "htm": method.as_str(),
+            "htu": &url[..Position::AfterPath],
+            "iat": Moment::now().timestamp(),
+        });
         if let Some(token) = access_token {
             claims["ath"] = hash(token.expose()).into();
         }

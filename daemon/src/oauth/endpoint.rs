@@ -1,8 +1,8 @@
 //! Requests to an authorization server's token, device and revocation endpoints.
 //!
-//! They share one `request`, and do not go through the `oauth2` crate's request builders: those cannot
-//! make the JWT bearer and token exchange grants, and their parser drops a rotated token along with
-//! an answer that it finds irregular.
+//! They share one `request`, and do not go through the `oauth2` crate's request builders: those
+//! cannot make the JWT bearer and token exchange grants, and their parser drops a rotated token
+//! along with an answer that it finds irregular.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -61,6 +61,12 @@ pub(crate) struct DeviceCode {
     pub(crate) url_with_code: Option<Url>,
     pub(crate) lifetime: Option<Duration>,
     pub(crate) interval: Option<Duration>,
+}
+
+struct Attempt {
+    reply: Reply,
+    /// The server has spent nothing, and has sent the DPoP nonce that it wants in the proof.
+    wants_new_nonce: bool,
 }
 
 impl Server<'_> {
@@ -123,7 +129,8 @@ impl Server<'_> {
         if let Some(failure) = &mut reply.failure {
             failure.summary.insert_str(0, "at the identity provider, ");
         }
-        // Any other token would be the user's own at the identity provider, and must go nowhere else.
+        // Any other token would be the user's own at the identity provider, and must go nowhere
+        // else.
         let is_assertion = reply.tokens.issued_type.as_deref() == Some(ID_JAG);
         let assertion = reply.into_result()?.access.filter(|_| is_assertion).ok_or_else(|| {
             Failure::not_spent("the identity provider gave no identity assertion (ID-JAG)")
@@ -141,7 +148,7 @@ impl Server<'_> {
         let fields = with_params(vec![("scope", &scope), ("resource", self.resource())], params);
         let document = self.other_request(endpoint, &fields).await?;
         let url = |names: [&str; 2]| {
-            let url = parse_web_url(names.iter().find_map(|name| document.text(name))?).ok()?;
+            let url = parse_web_url(document.first_text(&names)?).ok()?;
             self.authority.route.check_literal(&url).is_ok().then_some(url)
         };
         let read = || {
@@ -175,7 +182,8 @@ impl Server<'_> {
             Err(failure) if failure.has_code("unsupported_token_type") => {
                 Ok(Revocation::NotOffered)
             }
-            // Some servers say so of a token that is already dead, where the RFC has them answer 200.
+            // Some servers say so of a token that is already dead, where the RFC has them answer
+            // 200.
             Err(failure) if failure.has_code("invalid_token") => Ok(Revocation::Done),
             Err(failure) => Err(failure),
         }
@@ -193,36 +201,34 @@ impl Server<'_> {
     }
 
     async fn token_request(&self, fields: &[(&str, &str)]) -> Reply {
-        let (reply, wants_nonce) = self.token_attempt(fields).await;
-        if wants_nonce { self.token_attempt(fields).await.0 } else { reply }
+        let mut attempt = self.token_attempt(fields).await;
+        if attempt.as_ref().is_ok_and(|first| first.wants_new_nonce) {
+            attempt = self.token_attempt(fields).await;
+        }
+        attempt.map_or_else(Reply::from, |attempt| attempt.reply)
     }
 
-    /// Also says whether the server has spent nothing, and wants its new DPoP nonce in the proof.
-    async fn token_attempt(&self, fields: &[(&str, &str)]) -> (Reply, bool) {
-        let (endpoint, dpop) = (&self.authority.token_endpoint, self.authority.dpop.as_ref());
-        let attempt = async {
-            let (mut request, proof) = self.request(endpoint, fields)?;
-            if let Some(key) = dpop {
-                let proof = key.proof(Party::AuthorizationServer, &Method::POST, endpoint, None);
-                request.headers_mut().insert(
-                    "dpop",
-                    proof.map_err(|error| {
-                        Failure::not_spent(format!("the DPoP key cannot be used: {error}"))
-                    })?,
-                );
-            }
-            let answer = self.post(request, TOKEN_WAIT).await?;
-            let has_nonce =
-                dpop.is_some_and(|key| key.note_nonce(Party::AuthorizationServer, &answer.headers));
-            let is_challenged = Challenge::read(&answer.headers)
-                .is_some_and(|challenge| challenge.has_error(USE_NONCE));
-            let reply = Reply::read(answer, &self.secrets(fields, &proof), dpop.is_some());
-            let wants_nonce = reply.failure.as_ref().is_some_and(|failure| {
-                failure.is_verdict() && (is_challenged || failure.has_code(USE_NONCE))
-            });
-            Ok((reply, has_nonce && wants_nonce))
-        };
-        attempt.await.unwrap_or_else(|failure: Failure| (failure.into(), false))
+    async fn token_attempt(&self, fields: &[(&str, &str)]) -> Result<Attempt, Failure> {
+        let endpoint = &self.authority.token_endpoint;
+        let dpop = self.authority.dpop.as_ref();
+        let (mut request, proof) = self.request(endpoint, fields)?;
+        if let Some(key) = dpop {
+            let header =
+                key.proof(Party::AuthorizationServer, &Method::POST, endpoint, None).map_err(
+                    |error| Failure::not_spent(format!("the DPoP key cannot be used: {error}")),
+                )?;
+            request.headers_mut().insert("dpop", header);
+        }
+        let answer = self.post(request, TOKEN_WAIT).await?;
+        let has_nonce =
+            dpop.is_some_and(|key| key.note_nonce(Party::AuthorizationServer, &answer.headers));
+        let is_challenged = Challenge::read(&answer.headers)
+            .is_some_and(|challenge| challenge.has_error(USE_NONCE));
+        let reply = Reply::read(answer, &self.secrets(fields, &proof), dpop.is_some());
+        let wants_nonce = reply.failure.as_ref().is_some_and(|failure| {
+            failure.is_verdict() && (is_challenged || failure.has_code(USE_NONCE))
+        });
+        Ok(Attempt { reply, wants_new_nonce: has_nonce && wants_nonce })
     }
 
     async fn other_request(

@@ -22,8 +22,14 @@ const MAX_REDIRECTS: usize = 5;
 #[derive(Debug)]
 pub(crate) struct Obstacle {
     pub(crate) error: ApiError,
-    /// The flag of `login`, with its value, that gets past it.
-    pub(crate) remedy: Option<(&'static str, Option<String>)>,
+    pub(crate) remedy: Option<Remedy>,
+}
+
+/// The flag of `login` that gets past an obstacle.
+#[derive(Debug)]
+pub(crate) struct Remedy {
+    pub(crate) flag: &'static str,
+    pub(crate) value: Option<String>,
 }
 
 impl Obstacle {
@@ -35,7 +41,7 @@ impl Obstacle {
     }
 
     pub(crate) fn passed_by(self, flag: &'static str, value: Option<&str>) -> Self {
-        Self { remedy: Some((flag, value.map(str::to_owned))), ..self }
+        Self { remedy: Some(Remedy { flag, value: value.map(str::to_owned) }), ..self }
     }
 
     /// The same step may work later.
@@ -101,8 +107,8 @@ impl<'a> Explorer<'a> {
         Ok(challenge)
     }
 
-    /// `None` for any way of saying "not here". An outage is not one of them, because going on to the
-    /// next location could find another server's metadata.
+    /// `None` for any way of saying "not here". An outage is not one of them, because going on to
+    /// the next location could find another server's metadata.
     pub(super) async fn document(&mut self, url: &Url) -> Result<Option<Document>, Obstacle> {
         let mut url = url.clone();
         for _ in 0..=MAX_REDIRECTS {
@@ -170,17 +176,17 @@ impl<'a> Explorer<'a> {
         result: Result<T, NetError>,
         head: impl Fn(&T) -> (StatusCode, &http::HeaderMap),
     ) -> Result<T, Obstacle> {
-        let outcome = result.as_ref().map_or_else(ToString::to_string, |answer| {
-            head(answer).0.to_string() + &self.net.detour(&self.route, url)
-        });
+        let outcome = match &result {
+            Ok(answer) => format!("{}{}", head(answer).0, self.net.detour(&self.route, url)),
+            Err(error) => error.to_string(),
+        };
         self.trail.push(format!("{method} {}{label}: {outcome}", shown(url)));
         let answer = result.map_err(|error| unreachable_at(url, &error))?;
         if let Some(theirs) = server_time(head(&answer).1) {
-            let ahead = SystemTime::now().duration_since(theirs);
-            self.clock_skew = Some(ahead.map_or_else(
-                |behind| -(behind.duration().as_secs() as i64),
-                |ahead| ahead.as_secs() as i64,
-            ));
+            self.clock_skew = Some(match SystemTime::now().duration_since(theirs) {
+                Ok(ahead) => ahead.as_secs() as i64,
+                Err(behind) => -(behind.duration().as_secs() as i64),
+            });
         }
         Ok(answer)
     }

@@ -129,6 +129,10 @@ impl Failure {
         self.status.is_some()
     }
 
+    pub(crate) fn is_client_unknown(&self) -> bool {
+        self.kind == FailureKind::Refused { client_unknown: true }
+    }
+
     pub(crate) fn has_code(&self, code: &str) -> bool {
         self.code.as_deref() == Some(code)
     }
@@ -241,7 +245,8 @@ fn retry_after(answer: &Answer) -> Option<Duration> {
     httpdate::parse_http_date(text).ok()?.duration_since(now).ok()
 }
 
-/// Takes out what was sent, and any other long word with a digit in it, which may be an older token.
+/// Takes out what was sent, and any other long word with a digit in it, which may be an older
+/// token.
 fn redact(text: &str, sent: &[&str]) -> String {
     let mut text = text.to_owned();
     for secret in sent.iter().filter(|secret| secret.len() >= 4) {

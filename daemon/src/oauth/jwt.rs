@@ -22,9 +22,7 @@ pub(crate) struct User {
 impl User {
     pub(super) fn from_claims(claims: &Document) -> Option<Self> {
         let subject = excerpt(&claims.identifier("sub")?);
-        let label = ["email", "preferred_username", "upn", "name"]
-            .iter()
-            .find_map(|claim| claims.text(claim));
+        let label = claims.first_text(&["email", "preferred_username", "upn", "name"]);
         Some(Self { label: label.map_or_else(|| subject.clone(), excerpt), subject })
     }
 }
@@ -137,7 +135,8 @@ mod tests {
 
         #[test]
         fn a_users_label_is_printable_whatever_the_claims(name in ".{1,400}") {
-            let payload = BASE64_URL_SAFE_NO_PAD.encode(json!({"sub": 7, "name": name}).to_string());
+            let payload = json!({"sub": 7, "name": name}).to_string();
+            let payload = BASE64_URL_SAFE_NO_PAD.encode(payload);
             let user = User::from_claims(&claims(&format!("e30.{payload}.x")).unwrap()).unwrap();
             prop_assert!(!user.label.contains(char::is_control) && user.subject == "7");
         }

@@ -79,7 +79,8 @@ pub(crate) struct ServerMetadata {
 }
 
 impl ServerMetadata {
-    /// In the order that the MCP specification gives, then one that servers mounted under a path use.
+    /// In the order that the MCP specification gives, then one that servers mounted under a path
+    /// use.
     pub(super) fn locations(issuer: &Url) -> Vec<Url> {
         let path = issuer.path().trim_end_matches('/');
         let inserted = |name| format!("/.well-known/{name}{path}");
@@ -115,56 +116,40 @@ impl ServerMetadata {
 
     /// `None` when this is some other JSON. An error names an endpoint that must not be called.
     pub(super) fn read(document: &Document) -> Option<Result<Self, String>> {
-        let endpoint = |name| {
-            document
-                .text(name)
-                .map(|text| {
-                    parse_web_url(text)
-                        .map_err(|error| format!("its {name} cannot be used: {error}"))
-                })
-                .transpose()
-        };
-        let list = |name| {
-            document
-                .list(name)
-                .unwrap_or_default()
-                .iter()
-                .flat_map(|item| item.split_whitespace())
-                .map(str::to_owned)
-                .collect::<Vec<_>>()
-        };
-        let token_endpoint = endpoint("token_endpoint").transpose()?;
-        let mut flaws = Vec::new();
-        let [registration_endpoint, revocation_endpoint, device_endpoint] =
-            ["registration_endpoint", "revocation_endpoint", "device_authorization_endpoint"]
-                .map(|name| endpoint(name).map_err(|flaw| flaws.push(flaw)).unwrap_or_default());
-        Some(token_endpoint.and_then(|token_endpoint| {
-            Ok(Self {
-                issuer: document.text("issuer").map(str::to_owned),
-                token_endpoint,
-                authorization_endpoint: endpoint("authorization_endpoint")?,
-                registration_endpoint,
-                revocation_endpoint,
-                device_endpoint,
-                flaws,
-                has_s256: list("code_challenge_methods_supported")
-                    .iter()
-                    .any(|method| method.eq_ignore_ascii_case("S256")),
-                sends_iss: document.flag("authorization_response_iss_parameter_supported")
-                    == Some(true),
-                takes_metadata_documents: document.flag("client_id_metadata_document_supported")
-                    == Some(true),
-                lists_offline_access: list("scopes_supported")
-                    .iter()
-                    .any(|scope| scope == scope::OFFLINE_ACCESS),
-                auth_methods: list("token_endpoint_auth_methods_supported"),
-                grant_types: list("grant_types_supported"),
-            })
-        }))
+        let token_endpoint = endpoint(document, "token_endpoint").transpose()?;
+        Some(token_endpoint.and_then(|token_endpoint| Self::read_rest(document, token_endpoint)))
     }
 
-    /// Whether the metadata is that of the issuer that was asked for. The tolerances hold here only,
-    /// and never for the `iss` of a redirect.
+    fn read_rest(document: &Document, token_endpoint: Url) -> Result<Self, String> {
+        let mut flaws = Vec::new();
+        let mut optional = |name| {
+            endpoint(document, name).unwrap_or_else(|flaw| {
+                flaws.push(flaw);
+                None
+            })
+        };
+        let is_set = |name| document.flag(name) == Some(true);
+        let pkce_methods = words(document, "code_challenge_methods_supported");
+        let scopes = words(document, "scopes_supported");
+        Ok(Self {
+            issuer: document.text("issuer").map(str::to_owned),
+            token_endpoint,
+            authorization_endpoint: endpoint(document, "authorization_endpoint")?,
+            registration_endpoint: optional("registration_endpoint"),
+            revocation_endpoint: optional("revocation_endpoint"),
+            device_endpoint: optional("device_authorization_endpoint"),
+            flaws,
+            has_s256: pkce_methods.iter().any(|method| method.eq_ignore_ascii_case("S256")),
+            sends_iss: is_set("authorization_response_iss_parameter_supported"),
+            takes_metadata_documents: is_set("client_id_metadata_document_supported"),
+            lists_offline_access: scopes.iter().any(|scope| scope == scope::OFFLINE_ACCESS),
+            auth_methods: words(document, "token_endpoint_auth_methods_supported"),
+            grant_types: words(document, "grant_types_supported"),
+        })
+    }
+
+    /// Whether the metadata is that of the issuer that was asked for. The tolerances hold here
+    /// only, and never for the `iss` of a redirect.
     pub(super) fn is_issued_by(&self, asked: &str) -> bool {
         let Some(published) = self.issuer.as_deref() else { return false };
         fn without_root_slash(issuer: &str) -> &str {
@@ -208,6 +193,16 @@ pub(crate) fn issuer_in(text: &str) -> String {
         "",
         1,
     )
+}
+
+fn endpoint(document: &Document, name: &str) -> Result<Option<Url>, String> {
+    let Some(text) = document.text(name) else { return Ok(None) };
+    parse_web_url(text).map(Some).map_err(|error| format!("its {name} cannot be used: {error}"))
+}
+
+fn words(document: &Document, name: &str) -> Vec<String> {
+    let items = document.list(name).unwrap_or_default();
+    items.into_iter().flat_map(str::split_whitespace).map(str::to_owned).collect()
 }
 
 fn distinct(base: &Url, paths: impl IntoIterator<Item = String>) -> Vec<Url> {

@@ -3,7 +3,7 @@
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
 use reqwest::Request;
-use serde_json::json;
+use serde_json::{Value, json};
 use url::Url;
 
 const LAST_WITH_HANDSHAKE: &str = "2025-11-25";
@@ -31,43 +31,55 @@ impl Knock {
 
     /// `session` is the one that the handshake opened, if it did.
     pub(crate) fn request(self, url: Url, session: Option<&HeaderValue>) -> Request {
-        let client = json!({"name": "oauth-broker", "version": broker_proto::VERSION});
-        let mut headers = HeaderMap::from_iter([(
-            ACCEPT,
-            HeaderValue::from_static("application/json, text/event-stream"),
-        )]);
-        let (method, params) = match (self, session) {
-            (Self::Get, _) => (None, json!({})),
-            (Self::Initialize, _) => (
-                Some("initialize"),
-                json!({"protocolVersion": LAST_WITH_HANDSHAKE, "capabilities": {}, "clientInfo": client}),
-            ),
+        let mut headers = HeaderMap::new();
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        let message = match (self, session) {
+            (Self::Get, _) => {
+                let mut request = Request::new(Method::GET, url);
+                *request.headers_mut() = headers;
+                return request;
+            }
+            (Self::Initialize, _) => initialize(),
             (Self::ListTools, Some(session)) => {
                 headers.insert("mcp-session-id", session.clone());
-                (Some("tools/list"), json!({}))
+                call("tools/list", json!({}))
             }
             (Self::ListTools, None) => {
                 headers.insert("mcp-protocol-version", HeaderValue::from_static(STATELESS));
                 headers.insert("mcp-method", HeaderValue::from_static("tools/list"));
-                let meta = json!({
-                    "io.modelcontextprotocol/protocolVersion": STATELESS,
-                    "io.modelcontextprotocol/clientInfo": client,
-                    "io.modelcontextprotocol/clientCapabilities": {},
-                });
-                (Some("tools/list"), json!({"_meta": meta}))
+                stateless_list_tools()
             }
         };
-        let mut request =
-            Request::new(if method.is_some() { Method::POST } else { Method::GET }, url);
-        if let Some(method) = method {
-            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            *request.body_mut() = Some(
-                json!({"jsonrpc": "2.0", "id": 0, "method": method, "params": params})
-                    .to_string()
-                    .into(),
-            );
-        }
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let mut request = Request::new(Method::POST, url);
         *request.headers_mut() = headers;
+        *request.body_mut() = Some(message.to_string().into());
         request
     }
+}
+
+fn initialize() -> Value {
+    let params = json!({
+        "protocolVersion": LAST_WITH_HANDSHAKE,
+        "capabilities": {},
+        "clientInfo": client_info(),
+    });
+    call("initialize", params)
+}
+
+fn stateless_list_tools() -> Value {
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": STATELESS,
+        "io.modelcontextprotocol/clientInfo": client_info(),
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    call("tools/list", json!({"_meta": meta}))
+}
+
+fn call(method: &str, params: Value) -> Value {
+    json!({"jsonrpc": "2.0", "id": 0, "method": method, "params": params})
+}
+
+fn client_info() -> Value {
+    json!({"name": "oauth-broker", "version": broker_proto::VERSION})
 }

@@ -36,11 +36,18 @@ pub(crate) struct Registration {
     secret_expires_at: Option<Timestamp>,
 }
 
+/// The flow that a client is registered for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Browser,
+    Device,
+}
+
 impl Registration {
-    /// Whether it can serve a login at this server, by the browser or by the device flow.
-    pub(crate) fn suits(&self, server: &ServerMetadata, by_browser: bool, now: Timestamp) -> bool {
+    /// Whether it can serve a login at this server.
+    pub(crate) fn suits(&self, server: &ServerMetadata, purpose: Purpose, now: Timestamp) -> bool {
         server.is_same_as(self.issuer.as_deref(), &self.token_endpoint)
-            && self.redirect_uri.is_some() == by_browser
+            && self.redirect_uri.is_some() == (purpose == Purpose::Browser)
             && self.secret_expires_at.is_none_or(|end| end > now + SECRET_MARGIN_SECS)
     }
 
@@ -62,17 +69,7 @@ pub(crate) async fn register(
 ) -> Result<Registration, Failure> {
     let offered = |method: &&str| server.offers_auth_method(method);
     let method = ["none", SECRET_POST, SECRET_BASIC].into_iter().find(offered).unwrap_or("none");
-    let mut wish = json!({
-        "client_name": "oauth-broker",
-        "application_type": "native",
-        "token_endpoint_auth_method": method,
-        "grant_types": [if redirect_uri.is_some() { "authorization_code" } else { DEVICE_GRANT }, "refresh_token"],
-        "response_types": Vec::from_iter(redirect_uri.map(|_| "code")),
-        "redirect_uris": Vec::from_iter(redirect_uri),
-    });
-    if !scopes.is_empty() {
-        wish["scope"] = scopes.join(" ").into();
-    }
+    let mut wish = wish(method, redirect_uri, scopes);
     let mut answer = post(net, route, endpoint, &wish).await;
     if answer.as_ref().is_err_and(Failure::is_verdict) && ask_for_less(&mut wish, server) {
         answer = post(net, route, endpoint, &wish).await;
@@ -82,17 +79,7 @@ pub(crate) async fn register(
     let id = answer
         .identifier("client_id")
         .ok_or_else(|| Failure::not_spent("the server's answer has no client_id"))?;
-    // What the server returned wins, and a secret that it issued is sent even where it says `none`.
-    let credential = match (
-        answer.text("client_secret"),
-        answer.text("token_endpoint_auth_method").unwrap_or(method),
-    ) {
-        (None, _) => Credential::None,
-        (Some(secret), SECRET_POST) => Credential::Post(secret.into()),
-        (Some(secret), SECRET_BASIC) => Credential::Basic(secret.into()),
-        (Some(secret), _) => Credential::for_secret(secret.into(), server),
-    };
-    let returned_uris = answer.list("redirect_uris").unwrap_or_default();
+    let credential = credential(&answer, method, server);
     let limit = answer.list("scope").or(wish["scope"].as_str().map(|scope| vec![scope]));
     Ok(Registration {
         secret_expires_at: answer
@@ -101,15 +88,39 @@ pub(crate) async fn register(
         client: Client { id, credential },
         issuer: server.issuer.clone(),
         token_endpoint: server.token_endpoint.clone(),
-        redirect_uri: redirect_uri.map(|asked| {
-            returned_uris
-                .iter()
-                .find(|returned| is_respelling(asked, returned))
-                .unwrap_or(&asked)
-                .to_string()
-        }),
+        redirect_uri: redirect_uri.map(|asked| as_registered(asked, &answer)),
         scopes: limit.map(super::scope::from_server),
     })
+}
+
+fn wish(auth_method: &str, redirect_uri: Option<&str>, scopes: &[String]) -> Value {
+    let mut wish = json!({
+        "client_name": "oauth-broker",
+        "application_type": "native",
+        "token_endpoint_auth_method": auth_method,
+        "grant_types": [DEVICE_GRANT, "refresh_token"],
+        "response_types": [],
+        "redirect_uris": [],
+    });
+    if let Some(uri) = redirect_uri {
+        wish["grant_types"] = json!(["authorization_code", "refresh_token"]);
+        wish["response_types"] = json!(["code"]);
+        wish["redirect_uris"] = json!([uri]);
+    }
+    if !scopes.is_empty() {
+        wish["scope"] = scopes.join(" ").into();
+    }
+    wish
+}
+
+/// What the server returned wins, and a secret that it issued is sent even where it says `none`.
+fn credential(answer: &Document, wished_method: &str, server: &ServerMetadata) -> Credential {
+    let Some(secret) = answer.text("client_secret") else { return Credential::None };
+    match answer.text("token_endpoint_auth_method").unwrap_or(wished_method) {
+        SECRET_POST => Credential::Post(secret.into()),
+        SECRET_BASIC => Credential::Basic(secret.into()),
+        _ => Credential::for_secret(secret.into(), server),
+    }
 }
 
 /// Drops what some servers refuse. Returns whether there was any.
@@ -124,8 +135,10 @@ fn ask_for_less(wish: &mut Value, server: &ServerMetadata) -> bool {
 }
 
 /// Some servers store `localhost` for `127.0.0.1`, and then insist on it.
-fn is_respelling(asked: &str, returned: &str) -> bool {
-    asked.replacen("//127.0.0.1:", "//localhost:", 1) == returned
+fn as_registered(asked: &str, answer: &Document) -> String {
+    let respelled = asked.replacen("//127.0.0.1:", "//localhost:", 1);
+    let returned = answer.list("redirect_uris").unwrap_or_default();
+    if returned.contains(&respelled.as_str()) { respelled } else { asked.to_owned() }
 }
 
 async fn post(net: &Net, route: &Route, endpoint: &Url, wish: &Value) -> Result<Document, Failure> {

@@ -197,7 +197,8 @@ mod tests {
             ("1e300", Some(lifetime::LONGEST_SECS)),
         ] {
             let body = format!(
-                "\u{feff}{{\"access_token\":\"a\",\"refresh_token\":\"r\",\"scope\":7,\"token_type\":null,\"expires_in\":{expires_in}}}"
+                "\u{feff}{{\"access_token\":\"a\",\"refresh_token\":\"r\",\"scope\":7,\
+                 \"token_type\":null,\"expires_in\":{expires_in}}}"
             );
             let tokens = read(200, &body).into_result().unwrap();
             assert_eq!(
@@ -261,7 +262,10 @@ mod tests {
 
     #[test]
     fn an_echoed_secret_reaches_no_message() {
-        let body = r#"{"error":"invalid_grant","error_description":"old-secret and rt_0123456789abcdefghij are spent"}"#;
+        let body = concat!(
+            r#"{"error":"invalid_grant","#,
+            r#""error_description":"old-secret and rt_0123456789abcdefghij are spent"}"#
+        );
         let failure = read(400, body).failure.unwrap();
         assert_eq!(
             failure.to_string(),
@@ -273,10 +277,18 @@ mod tests {
         #![proptest_config(crate::testing::seeded())]
 
         #[test]
-        fn a_cut_answer_gives_the_whole_refresh_token_or_none(at: prop::sample::Index, is_form: bool) {
-            let body = if is_form { "a=b&refresh_token=new%2Fone&access_token=a" } else { r#"{"refresh_token": "new\/one", "access_token":"a"}"# };
+        fn a_cut_answer_gives_the_whole_refresh_token_or_none(
+            at: prop::sample::Index,
+            is_form: bool,
+        ) {
+            let body = if is_form {
+                "a=b&refresh_token=new%2Fone&access_token=a"
+            } else {
+                r#"{"refresh_token": "new\/one", "access_token":"a"}"#
+            };
             let at = at.index(body.len());
-            let reply = Reply::read(Answer { cut: Some(NetError::NoAnswer("cut".into())), ..answer(200, &body[..at]) }, &[], false);
+            let cut = Some(NetError::NoAnswer("cut".into()));
+            let reply = Reply::read(Answer { cut, ..answer(200, &body[..at]) }, &[], false);
             let is_whole = at > body.find("one").unwrap() + 3;
             prop_assert_eq!(reply.tokens.refresh_token, is_whole.then(|| "new/one".into()));
             prop_assert_eq!(reply.failure.unwrap().kind, FailureKind::Unknown);
@@ -285,11 +297,16 @@ mod tests {
         #[test]
         fn any_answer_gives_a_token_or_a_printable_failure(
             status in prop::sample::select(vec![200u16, 400, 500]),
-            body in r#"\{?("(access_token|refresh_token|error|error_description|expires_in|id_token|scope|authed_user)":("[a.\\u001b]{0,9}"|-?[0-9]{1,21}|\{\}|\[|null),?){0,5}\}?|.{0,40}"#,
+            body in concat!(
+                r#"\{?("(access_token|refresh_token|error|error_description|expires_in|"#,
+                r#"id_token|scope|authed_user)":"#,
+                r#"("[a.\\u001b]{0,9}"|-?[0-9]{1,21}|\{\}|\[|null),?){0,5}\}?|.{0,40}"#,
+            ),
         ) {
             let reply = read(status, &body);
             prop_assert_ne!(reply.tokens.access.is_some(), reply.failure.is_some());
-            prop_assert!(reply.failure.is_none_or(|failure| !failure.to_string().contains(char::is_control)));
+            let message = reply.failure.map(|failure| failure.to_string()).unwrap_or_default();
+            prop_assert!(!message.contains(char::is_control));
         }
     }
 }

@@ -49,7 +49,12 @@ struct Entry {
     socket: String,
     grants: Arc<RwLock<Vec<String>>>,
     uids: Vec<u32>,
-    server: io::Result<(oneshot::Sender<()>, JoinHandle<()>)>,
+    server: io::Result<Serving>,
+}
+
+struct Serving {
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<()>,
 }
 
 impl Shares {
@@ -137,11 +142,12 @@ impl Shares {
     pub(crate) async fn withdraw(&self, grant_id: &str) {
         let mut all = self.all.lock().await;
         let Ok(all) = &mut *all else { return };
-        let was_shared = all
-            .iter()
-            .filter(|entry| entry.grants.write().extract_if(.., |id| id == grant_id).count() > 0)
-            .count()
-            > 0;
+        let mut was_shared = false;
+        for entry in all.iter() {
+            let mut grants = entry.grants.write();
+            was_shared |= grants.iter().any(|id| id == grant_id);
+            grants.retain(|id| id != grant_id);
+        }
         if was_shared && let Err(error) = self.save(all).await {
             tracing::warn!(%error, "a forgotten grant is still listed as shared");
         }
@@ -160,10 +166,8 @@ impl Shares {
     }
 
     async fn save(&self, all: &[Entry]) -> Result<(), ApiError> {
-        let (stored, path) = (
-            Stored { version: VERSION, shares: all.iter().map(Entry::terms).collect() },
-            self.file.clone(),
-        );
+        let stored = Stored { version: VERSION, shares: all.iter().map(Entry::terms).collect() };
+        let path = self.file.clone();
         let written = crate::blocking(move || {
             let mut file = AtomicWriteFile::open(path)?;
             file.write_all(&serde_json::to_vec_pretty(&stored)?)?;
@@ -195,7 +199,7 @@ impl Entry {
                     _ = stopped => listener.close(),
                 }
             });
-            (stop, task)
+            Serving { stop, task }
         });
         Self { socket, grants, uids, server }
     }
@@ -228,8 +232,8 @@ async fn close(all: &mut Vec<Entry>, socket: &str) -> Option<Terms> {
     let at = all.iter().position(|entry| Path::new(&entry.socket) == Path::new(socket))?;
     let entry = all.remove(at);
     let terms = entry.terms();
-    if let Ok((stop, task)) = entry.server {
-        drop(stop);
+    if let Ok(Serving { stop, task }) = entry.server {
+        let _ = stop.send(());
         let _ = task.await;
     }
     Some(terms)

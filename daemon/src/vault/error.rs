@@ -44,10 +44,12 @@ impl VaultError {
     fn hint(&self) -> String {
         let hint = match self {
             Self::KeyUnavailable(KeyringError::Absent) => {
-                "start the keyring and try again; if it is gone for good, run `brokerctl vault reset`"
+                "start the keyring and try again; if it is gone for good, run `brokerctl vault \
+                 reset`"
             }
             Self::KeyUnavailable(_) => {
-                "unlock the keyring and try again; `brokerctl vault move file` then keeps the key in a file instead"
+                "unlock the keyring and try again; `brokerctl vault move file` then keeps the key \
+                 in a file instead"
             }
             Self::KeyNotStored(_) => {
                 &format!("unlock the keyring and try again, {USE_A_FILE} before the first login")
@@ -56,7 +58,8 @@ impl VaultError {
                 "restore it from a backup, or run `brokerctl vault reset` and log in again"
             }
             Self::KeyChanged(_) => {
-                "`brokerctl vault move` stores the key anew; after restoring a whole vault, run `brokerctl daemon stop --force`"
+                "`brokerctl vault move` stores the key anew; after restoring a whole vault, run \
+                 `brokerctl daemon stop --force`"
             }
             Self::Newer(_) => "upgrade oauth-broker",
             Self::NoKey => &format!("the first login makes one, in the keyring; {USE_A_FILE}"),

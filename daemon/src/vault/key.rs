@@ -66,8 +66,8 @@ impl KeyStore {
         Ok(held.as_ref().map(|(key, _)| key.clone()))
     }
 
-    /// Puts back a `key.json` that was deleted under the running daemon, and fails if the next daemon
-    /// would be led to another key than the one in memory.
+    /// Puts back a `key.json` that was deleted under the running daemon, and fails if the next
+    /// daemon would be led to another key than the one in memory.
     pub(super) fn mend(&self) -> Result<(), VaultError> {
         let Some((_, ours)) = &*self.held.lock() else { return Ok(()) };
         match self.read_file() {

@@ -5,7 +5,9 @@ import { writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { connect } from '../bridge/peers/sdk.mjs';
 
-const { BROKERCTL, HOME, MCP_CONFORMANCE_SCENARIO: scenario, MCP_CONFORMANCE_PROTOCOL_VERSION: revision } = process.env;
+const { BROKERCTL, HOME } = process.env;
+const scenario = process.env.MCP_CONFORMANCE_SCENARIO;
+const revision = process.env.MCP_CONFORMANCE_PROTOCOL_VERSION;
 const context = JSON.parse(process.env.MCP_CONFORMANCE_CONTEXT ?? '{}');
 const url = process.argv.at(-1);
 const name = `run-${process.pid}`;
@@ -25,7 +27,9 @@ function fileFlag(option, field) {
 
 // What a person would know of the server, and the context does not say.
 const knowledge = {
-  'auth/basic-cimd': ['--client-metadata-url', 'https://conformance-test.local/client-metadata.json'],
+  'auth/basic-cimd': [
+    '--client-metadata-url', 'https://conformance-test.local/client-metadata.json',
+  ],
   'auth/2025-03-26-oauth-endpoint-fallback': ['--legacy-endpoints'],
   'auth/client-credentials-basic': ['--client-credentials'],
   'auth/client-credentials-jwt': ['--client-credentials'],
@@ -58,7 +62,8 @@ brokerctl(
   ...fileFlag('--idp-id-token-file', 'idp_id_token'),
 );
 
-// The person logs in again for as long as the broker asks for that, so any limit on retries is its own.
+// The person logs in again for as long as the broker asks for that, so any limit on retries is
+// its own.
 for (;;) {
   const failure = await useTools().then(() => null, (error) => error);
   const [grant] = JSON.parse(brokerctl('status', name, '--json')).grants;

@@ -284,7 +284,11 @@ async fn a_plain_provider_is_named_by_its_endpoints() {
 #[tokio::test]
 async fn an_unusable_optional_endpoint_is_left_out() {
     let scene = Scene::new();
-    scene.mock.change_metadata(json!({ "revocation_endpoint": "urn:none", "device_authorization_endpoint": "", "scopes_supported": 7 }));
+    scene.mock.change_metadata(json!({
+        "revocation_endpoint": "urn:none",
+        "device_authorization_endpoint": "",
+        "scopes_supported": 7,
+    }));
     scene.login(&[]).await.success().says("revocation_endpoint cannot be used");
 }
 

@@ -17,7 +17,12 @@ async fn behind_tls() -> (Scene, Tunnel) {
     scene.sandbox.write("ca.pem", &tunnel.ca_pem);
     scene.script("/mcp", &[(200, json!({}))]);
     scene.change_resource(json!({ "resource": at("/mcp"), "authorization_servers": [at("")] }));
-    scene.mock.change_metadata(json!({ "issuer": at(""), "token_endpoint": at("/token"), "registration_endpoint": at("/register"), "revocation_endpoint": at("/revoke") }));
+    scene.mock.change_metadata(json!({
+        "issuer": at(""),
+        "token_endpoint": at("/token"),
+        "registration_endpoint": at("/register"),
+        "revocation_endpoint": at("/revoke"),
+    }));
     (scene, tunnel)
 }
 

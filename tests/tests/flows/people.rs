@@ -15,7 +15,13 @@ fn with_device_flow(changes: Value) -> Scene {
     scene
         .mock
         .change_metadata(json!({ "device_authorization_endpoint": scene.mock.url("/device") }));
-    let usual = json!({ "device_code": "device-canary", "user_code": "WDJB-MJHT", "verification_uri": scene.mock.url("/verify"), "interval": 1, "expires_in": 600 });
+    let usual = json!({
+        "device_code": "device-canary",
+        "user_code": "WDJB-MJHT",
+        "verification_uri": scene.mock.url("/verify"),
+        "interval": 1,
+        "expires_in": 600,
+    });
     scene.mock.json("/device", merged(usual, changes));
     scene
 }
@@ -27,9 +33,11 @@ fn over_ssh(mut scene: Scene) -> Scene {
 }
 
 fn identity(subject: &str, seconds: u64) -> String {
-    jwt(
-        json!({ "sub": subject, "email": format!("{subject}@example.com"), "exp": now() + seconds }),
-    )
+    jwt(json!({
+        "sub": subject,
+        "email": format!("{subject}@example.com"),
+        "exp": now() + seconds,
+    }))
 }
 
 #[tokio::test]
@@ -121,9 +129,11 @@ async fn a_device_login_waits_on_a_code_that_is_given_as_a_message() {
 
 #[tokio::test]
 async fn a_device_answer_may_be_spelled_otherwise_but_must_point_to_the_web() {
-    let scene = with_device_flow(
-        json!({ "verification_uri": null, "verification_url": "http://localhost/other", "user_code": 1234 }),
-    );
+    let scene = with_device_flow(json!({
+        "verification_uri": null,
+        "verification_url": "http://localhost/other",
+        "user_code": 1234,
+    }));
     scene.login(&["--device"]).await.success().says("http://localhost/other").says("1234");
     let scene = with_device_flow(json!({ "verification_uri": "file:///verify" }));
     scene.login(&["--device"]).await.exits(1).says("https");

@@ -95,9 +95,11 @@ async fn what_the_server_registered_wins_and_an_issued_secret_is_sent() {
     for (method, in_body) in
         [("none", true), ("client_secret_post", true), ("client_secret_basic", false)]
     {
-        let scene = registered_as(
-            json!({ "client_id": 42, "client_secret": SECRET, "token_endpoint_auth_method": method }),
-        );
+        let scene = registered_as(json!({
+            "client_id": 42,
+            "client_secret": SECRET,
+            "token_endpoint_auth_method": method,
+        }));
         scene.login(&[]).await.success();
         scene.renew().await.success();
         assert_eq!(scene.last("/register").json()["token_endpoint_auth_method"], "none");
@@ -115,9 +117,11 @@ async fn what_the_server_registered_wins_and_an_issued_secret_is_sent() {
 
 #[tokio::test]
 async fn an_empty_secret_is_not_sent() {
-    let scene = registered_as(
-        json!({ "client_id": "c", "client_secret": "", "token_endpoint_auth_method": "client_secret_post" }),
-    );
+    let scene = registered_as(json!({
+        "client_id": "c",
+        "client_secret": "",
+        "token_endpoint_auth_method": "client_secret_post",
+    }));
     scene.login(&[]).await.success();
     let seen = scene.last("/token");
     assert!(url::form_urlencoded::parse(&seen.body).all(|(_, value)| !value.is_empty()));

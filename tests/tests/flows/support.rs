@@ -147,7 +147,12 @@ pub(crate) fn error(code: &str) -> Value {
 
 /// An ordinary token answer with these fields changed. `null` removes one.
 pub(crate) fn tokens(changes: Value) -> Value {
-    let usual = json!({ "access_token": "access-canary", "refresh_token": "refresh-canary", "token_type": "Bearer", "expires_in": 3600 });
+    let usual = json!({
+        "access_token": "access-canary",
+        "refresh_token": "refresh-canary",
+        "token_type": "Bearer",
+        "expires_in": 3600,
+    });
     merged(usual, changes)
 }
 

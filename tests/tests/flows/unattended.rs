@@ -16,7 +16,14 @@ fn identity_provider() -> Mock {
     let (idp, issued) = (Mock::oauth(), AtomicU32::new(0));
     idp.on("/token", move |seen| {
         if seen.param("subject_token").is_some() {
-            return answer(200, json!({ "access_token": "jag-canary", "token_type": "N_A", "issued_token_type": "urn:ietf:params:oauth:token-type:id-jag" }));
+            return answer(
+                200,
+                json!({
+                    "access_token": "jag-canary",
+                    "token_type": "N_A",
+                    "issued_token_type": "urn:ietf:params:oauth:token-type:id-jag",
+                }),
+            );
         }
         let number = issued.fetch_add(1, Ordering::SeqCst);
         if seen.param("refresh_token").is_some_and(|token| token != format!("canary-{number}")) {

@@ -1,5 +1,6 @@
 //! Rules that match by a vendor's host. Nothing is sent to that host, nor is its name looked up:
-//! only the loopback resource names it, the proxy leads back to the mock, and no browser goes there.
+//! only the loopback resource names it, the proxy leads back to the mock, and no browser goes
+//! there.
 
 use broker_tests::browser;
 use serde_json::{Value, json};

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use broker_client::proto::text::printable;
 use broker_client::proto::{LoginOutcome, ShellNetwork};
-use broker_client::{Client, GrantState, LoginRequest, LoginStep, PendingLogin};
+use broker_client::{Client, GrantState, GrantStatus, LoginRequest, LoginStep, PendingLogin};
 use tokio::signal::ctrl_c;
 
 pub(super) use self::options::OptionArgs;
@@ -17,6 +17,7 @@ use crate::failure::{DONE, Failure, Outcome};
 use crate::output::{note, print_json};
 use crate::target::OptionalTarget;
 
+pub(crate) const INTERRUPTED: &str = "the login was cancelled";
 const EXAMPLES: &str = "\
 A grant remembers its options, so logging in again needs only its name.
 
@@ -27,7 +28,8 @@ Examples:
   brokerctl login --needed";
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES, group = clap::ArgGroup::new("which").args(["target", "needed"]).required(true))]
+#[command(after_help = EXAMPLES)]
+#[command(group = clap::ArgGroup::new("which").args(["target", "needed"]).required(true))]
 pub(crate) struct Args {
     #[command(flatten)]
     target: OptionalTarget,
@@ -64,10 +66,12 @@ impl Browser {
 }
 
 pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
-    let browser = match (args.options.browser, args.options.no_browser || args.paste) {
-        (true, _) => Browser::Open,
-        (_, true) => Browser::Elsewhere,
-        _ => Browser::usual(),
+    let browser = if args.options.browser {
+        Browser::Open
+    } else if args.options.no_browser || args.paste {
+        Browser::Elsewhere
+    } else {
+        Browser::usual()
     };
     let request = LoginRequest {
         name: args.name,
@@ -83,12 +87,7 @@ pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
         return DONE;
     }
 
-    let status = broker.status().await?;
-    if let Some(problem) = status.vault.problem {
-        return Err(problem.into());
-    }
-    let mut needed = status.grants;
-    needed.retain(|grant| grant.state == GrantState::Required || !grant.wanted_scopes.is_empty());
+    let needed = in_need(broker).await?;
     if needed.is_empty() {
         note("No login is needed.");
     }
@@ -112,7 +111,15 @@ pub(crate) async fn log_in(
     attend(broker, request, Browser::usual()).await
 }
 
-pub(crate) const INTERRUPTED: &str = "the login was cancelled";
+async fn in_need(broker: &Client) -> Result<Vec<GrantStatus>, Failure> {
+    let status = broker.status().await?;
+    if let Some(problem) = status.vault.problem {
+        return Err(problem.into());
+    }
+    let mut grants = status.grants;
+    grants.retain(|grant| grant.state == GrantState::Required || !grant.wanted_scopes.is_empty());
+    Ok(grants)
+}
 
 async fn attend(
     broker: &Client,
@@ -161,7 +168,8 @@ async fn guide(broker: &Client, login: &PendingLogin, browser: Browser) -> Failu
         }
         Some(LoginStep::Device { url, user_code, url_with_code }) => {
             note(format_args!(
-                "To log in to {resource}, open {url} on any device and enter this code:\n\n  {user_code}\n"
+                "To log in to {resource}, open {url} on any device and enter this \
+                 code:\n\n  {user_code}\n"
             ));
             if let Some(url) = url_with_code {
                 note(format_args!("Or open {url}"));

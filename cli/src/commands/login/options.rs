@@ -50,7 +50,8 @@ pub(crate) struct OptionArgs {
     #[arg(long, value_name = "NAME", group = "flow", help_heading = NO_USER)]
     idp: Option<String>,
     /// Have the identity provider with this token endpoint vouch for you
-    #[arg(long, value_name = "URL", group = "flow", requires_all = ["idp_client_id", "idp_id_token_file"], help_heading = NO_USER)]
+    #[arg(long, value_name = "URL", group = "flow", help_heading = NO_USER)]
+    #[arg(requires_all = ["idp_client_id", "idp_id_token_file"])]
     idp_token_endpoint: Option<String>,
     /// The client at that identity provider
     #[arg(long, value_name = "ID", requires = "idp_token_endpoint", help_heading = NO_USER)]
@@ -87,7 +88,8 @@ pub(crate) struct OptionArgs {
     #[arg(long, conflicts_with = "resource", help_heading = SERVER)]
     no_resource: bool,
     /// An extra authorization parameter; an empty value removes one
-    #[arg(long = "param", value_name = "KEY=VALUE", value_parser = parse_param, help_heading = SERVER)]
+    #[arg(long = "param", value_name = "KEY=VALUE", help_heading = SERVER)]
+    #[arg(value_parser = parse_param)]
     params: Vec<(String, String)>,
     /// The callback that is registered for the client
     #[arg(long, value_name = "URI", help_heading = SERVER)]
@@ -139,11 +141,16 @@ impl OptionArgs {
         if let Some(file) = &self.assertion_file {
             return Ok(Some(Flow::Assertion { file: lasting_file(file)? }));
         }
-        let idp = self.idp.clone().map(|grant| Flow::Idp { grant });
-        Ok(idp
-            .or(self.client_credentials.then_some(Flow::ClientCredentials))
-            .or(self.device.then_some(Flow::Device))
-            .or((self.browser || self.no_browser).then_some(Flow::Browser)))
+        if let Some(grant) = &self.idp {
+            return Ok(Some(Flow::Idp { grant: grant.clone() }));
+        }
+        if self.client_credentials {
+            return Ok(Some(Flow::ClientCredentials));
+        }
+        if self.device {
+            return Ok(Some(Flow::Device));
+        }
+        Ok((self.browser || self.no_browser).then_some(Flow::Browser))
     }
 }
 

@@ -50,7 +50,8 @@ pub(super) async fn relay_pastes(broker: &Client, login: &PendingLogin, needed: 
         // Part of a code would fail the whole login.
         if io::stdin().is_terminal() && fills_terminal_line(&line) {
             let hint = format!(
-                "save the address in a file, and run `brokerctl login {} --paste < FILE` in another terminal",
+                "save the address in a file, and run `brokerctl login {} --paste < FILE` in \
+                 another terminal",
                 login.name
             );
             Failure::failed("the address is too long for this terminal, which has cut it")

@@ -1,9 +1,9 @@
 //! Every decision about one grant, with no I/O and no clock of its own.
 //!
-//! A refresh is a *flight*. It begins in [`Machine::ask`] or [`Machine::resend_if_due`]. Its result goes
-//! into the record at [`Machine::settle`], the driver writes that record, and only
-//! [`Machine::land`] makes the new access token available. So no caller holds a token whose
-//! refresh token the daemon has not tried to store.
+//! A refresh is a *flight*. It begins in [`Machine::ask`] or [`Machine::resend_if_due`]. Its result
+//! goes into the record at [`Machine::settle`], the driver writes that record, and only
+//! [`Machine::land`] makes the new access token available. So no caller holds a token whose refresh
+//! token the daemon has not tried to store.
 
 mod ask;
 mod flight;
@@ -166,11 +166,13 @@ impl Machine {
         self.record.refresh_token.as_ref()?;
         if self.is_flying {
             return Some(
-                "A refresh was under way. Its token is revoked when it arrives, which `brokerctl log` will show.",
+                "A refresh was under way. Its token is revoked when it arrives, which `brokerctl \
+                 log` will show.",
             );
         }
         self.is_in_doubt().then_some(
-            "The answer to a refresh was lost, so the server may have a newer token that nobody holds.",
+            "The answer to a refresh was lost, so the server may have a newer token that nobody \
+             holds.",
         )
     }
 

@@ -11,7 +11,8 @@ use url::Url;
 use crate::grant::{Grant, account_label, grant_id};
 use crate::vault::Slot;
 
-/// Past this many segments, a URL is matched against the list of resources and not prefix by prefix.
+/// Past this many segments, a URL is matched against the list of resources and not prefix by
+/// prefix.
 const MAX_PREFIXES: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,7 +161,8 @@ impl Index {
     ) -> ApiError {
         if let Some(damaged) = self.find_damaged(wanted).map(Damaged::status) {
             let message = format!("{} cannot be read: {}", damaged.file, damaged.reason);
-            let hint = "restore the file and restart the daemon, or run `brokerctl login URL`, which sets it aside";
+            let hint = "restore the file and restart the daemon, or run `brokerctl login URL`, \
+                        which sets it aside";
             return ApiError::new(code, message).with_hint(hint);
         }
         let (url, account) = match wanted {

@@ -99,6 +99,7 @@ impl Registry {
 
 fn nothing_to_reset() -> ApiError {
     let message = "the vault is open, so there is nothing to reset";
-    let hint = "`brokerctl vault move` stores its key anew, and `brokerctl logout --all --forget` empties it";
+    let hint = "`brokerctl vault move` stores its key anew, and `brokerctl logout --all --forget` \
+                empties it";
     ApiError::new(ErrorCode::BadRequest, message).with_hint(hint)
 }

@@ -1,4 +1,5 @@
-//! One grant across the lives of many daemons. It checks the invariants that concern what callers get.
+//! One grant across the lives of many daemons. It checks the invariants that concern what callers
+//! get.
 
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
@@ -21,10 +22,22 @@ pub(super) const DAY: Duration = Duration::from_secs(86_400);
 
 static TERMS: LazyLock<Terms> = LazyLock::new(|| {
     let route = json!({"named_hosts": [], "reach": "public", "shell": {}});
-    let authority = json!({"token_endpoint": "https://id.example/token", "needs_scope_on_refresh": false, "route": route});
+    let authority = json!({
+        "token_endpoint": "https://id.example/token",
+        "needs_scope_on_refresh": false,
+        "route": route,
+    });
     let terms = json!({
-        "name": "sim", "resource": "https://sim.example", "account": "default", "url": "https://sim.example", "options": {},
-        "authority": authority, "asked_scopes": ["read", "admin"], "withheld_scopes": ["admin"], "widened_scopes": [], "logged_in_at": 0,
+        "name": "sim",
+        "resource": "https://sim.example",
+        "account": "default",
+        "url": "https://sim.example",
+        "options": {},
+        "authority": authority,
+        "asked_scopes": ["read", "admin"],
+        "withheld_scopes": ["admin"],
+        "widened_scopes": [],
+        "logged_in_at": 0,
     });
     serde_json::from_value(terms).unwrap()
 });

@@ -1,4 +1,5 @@
-//! The daemon's own rotation code, run in virtual time through seeded schedules of callers and faults.
+//! The daemon's own rotation code, run in virtual time through seeded schedules of callers and
+//! faults.
 //!
 //! `SCHEDULES` sets how many are run, and `SEED` the first. A failure prints its seed.
 
