@@ -12,7 +12,7 @@ pub(crate) fn check_name(name: &str) -> Result<String, ApiError> {
     normalize(name, "name", "._-")
 }
 
-pub(crate) fn account_label(account: Option<&str>) -> Result<String, ApiError> {
+pub(super) fn account_label(account: Option<&str>) -> Result<String, ApiError> {
     normalize(account.unwrap_or(DEFAULT_ACCOUNT), "account", "._-@+")
 }
 

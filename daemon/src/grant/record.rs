@@ -50,10 +50,10 @@ pub(crate) struct Record {
     pub(crate) scopes: Vec<String>,
     pub(crate) refresh_token: Option<Secret>,
     /// Stored only when nothing can renew it.
-    pub(crate) lasting_token: Option<LastingToken>,
+    pub(super) lasting_token: Option<LastingToken>,
     /// How many seconds the last token was good for.
     pub(crate) lifetime: Option<u64>,
-    pub(crate) refreshed_at: Option<Timestamp>,
+    pub(super) refreshed_at: Option<Timestamp>,
     pub(crate) ended: Option<Ending>,
 }
 

@@ -11,7 +11,7 @@ const HEADERS: [&str; 2] = ["www-authenticate", "x-amzn-remapped-www-authenticat
 /// What the `Bearer` and `DPoP` challenges of one answer say together.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Challenge {
-    pub(crate) resource_metadata: Option<String>,
+    pub(super) resource_metadata: Option<String>,
     pub(crate) scopes: Vec<String>,
     errors: Vec<String>,
     offers_bearer: bool,
@@ -32,7 +32,7 @@ impl Challenge {
         self.errors.iter().any(|error| error.eq_ignore_ascii_case(code))
     }
 
-    pub(crate) fn is_dpop_only(&self) -> bool {
+    pub(super) fn is_dpop_only(&self) -> bool {
         self.offers_dpop && !self.offers_bearer
     }
 

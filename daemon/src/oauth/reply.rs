@@ -67,7 +67,7 @@ impl Reply {
         Self { tokens, failure: Some(failure.unwrap_or_else(unreadable)) }
     }
 
-    pub(crate) fn into_result(self) -> Result<Tokens, Failure> {
+    pub(super) fn into_result(self) -> Result<Tokens, Failure> {
         self.failure.map_or(Ok(self.tokens), Err)
     }
 }

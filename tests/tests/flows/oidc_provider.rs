@@ -123,7 +123,7 @@ async fn a_login_and_a_refresh_over_tls_through_a_real_proxy() {
 #[tokio::test]
 #[ignore = "needs Node"]
 async fn a_login_to_the_identity_provider_itself() {
-    let (rig, sandbox) = (Rig::start_with(&[]).await, Sandbox::new());
+    let (rig, sandbox) = (Rig::start().await, Sandbox::new());
     let flags = ["--name", NAME, "--issuer", &rig.issuer, "--scope", "openid", "--id-token"];
     sandbox.login(&[&[rig.issuer.as_str()][..], &flags].concat()).await.success();
     sandbox.stop_daemon().await;
