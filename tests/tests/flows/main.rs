@@ -11,6 +11,8 @@ mod oidc_provider;
 mod people;
 mod registration;
 mod support;
+#[cfg(target_os = "linux")]
+mod terminal;
 mod token_answers;
 mod tunnel;
 mod unattended;
