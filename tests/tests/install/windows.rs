@@ -37,8 +37,10 @@ async fn the_pipe_belongs_to_this_user_and_admits_no_other() {
 async fn a_folder_is_private_whether_it_is_made_or_found() {
     const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
     let mut sandbox = Sandbox::new();
-    let loose = sandbox.home().join("loose");
+    // In a private folder, because Wine adds the parent's entries even to a protected list.
+    let loose = sandbox.broker_home().path().join("loose");
     fs::create_dir(&loose).unwrap();
+    Descriptor::parse("D:(A;OICI;FA;;;WD)").unwrap().impose_on(&loose).unwrap();
     sandbox.set_env(Home::VARIABLE, &loose);
     sandbox.run(&["daemon", "start"]).await.success();
     sandbox.stop_daemon().await;

@@ -35,7 +35,8 @@ async fn install_and_stop_wait_for_a_refresh_and_uninstall_keeps_the_login() {
         sandbox.run(&["status"]).await.prints("a systemd service");
 
         sandbox.run(&["service", "uninstall"]).await.success();
-        assert_eq!(systemctl(&["list-unit-files", "--legend=no", "oauth-*"]).await.stdout, "");
+        assert!(!unit(SOCKET_UNIT).exists() && !unit(SERVICE_UNIT).exists());
+        assert!(!unit("sockets.target.wants").join(SOCKET_UNIT).is_symlink());
         assert_login_kept(&server, sandbox).await;
         sandbox.run(&["status"]).await.prints("started on demand");
         sandbox.run(&["service", "uninstall"]).await.success().says("No service");
@@ -169,7 +170,7 @@ async fn the_service_reaches_the_keyring() {
 async fn the_hook_runs_free_of_the_daemons_restrictions() {
     with_systemd(async |sandbox| {
         let seen = sandbox.home().join("seen");
-        let hook = r#"n=${BROKER_NAME}; echo "$n 5%h" $(grep NoNewPrivs /proc/self/status)"#;
+        let hook = r#"n=$BROKER_NAME; echo "${n} 5%h" $(grep NoNewPrivs /proc/self/status)"#;
         sandbox.configure(&format!("on_login_required = '{hook} >{}'", seen.display()));
         let server = log_in(sandbox).await;
         server.widen(&server.resource());
