@@ -10,9 +10,10 @@ mod output;
 mod service;
 mod target;
 
+use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 
-use broker_client::Client;
+use broker_client::{Client, blocking};
 use clap::Parser;
 
 use crate::commands::Command;
@@ -42,11 +43,7 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<ExitCode, Failure> {
-    let broker = Client::builder().replace_older_daemon().build()?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(broker_client::Error::Runtime)?;
-    let result = runtime.block_on(command.run(&broker));
-    // A thread may still be blocked reading stdin, and the process is about to end anyway.
-    std::mem::forget(runtime);
-    result
+    let broker = blocking::Client::with(Client::builder().replace_older_daemon())?;
+    // Dropping it would wait for a thread that may still be reading stdin.
+    command.run(&ManuallyDrop::new(broker))
 }

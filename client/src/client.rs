@@ -16,10 +16,13 @@ use crate::launch::Launcher;
 use crate::transport::{Effort, Transport, empty_request, json_request, read_json};
 use crate::{Error, Events};
 
-/// How long the daemon may take beyond the waiting that a request asks of it.
-const GRACE: Duration = Duration::from_secs(15);
+pub(crate) const TOKEN_PATH: &str = "/v1/token";
+/// For calls that wait on no server, but may wait for the daemon's start and the keyring.
+const PROMPT: Duration = Duration::from_secs(15);
 /// The daemon's own default wait for a refresh.
-const DEFAULT_TIMEOUT_SECS: u64 = 30;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Added to a caller's own time-out, so that the daemon's reason for it can arrive.
+const LAST_WORD: Duration = Duration::from_secs(2);
 /// For calls that wait on servers, which the daemon bounds more tightly than this.
 const PATIENT: Duration = Duration::from_secs(20 * 60);
 
@@ -126,13 +129,12 @@ impl Client {
     /// ```
     pub async fn token(&self, request: impl Into<TokenRequest>) -> Result<Token, Error> {
         let request = request.into();
-        let wait = Duration::from_secs(request.timeout.unwrap_or(DEFAULT_TIMEOUT_SECS));
-        self.call(json_request(Method::POST, "/v1/token", &request)?, wait).await
+        self.call(json_request(Method::POST, TOKEN_PATH, &request)?, time_limit(&request)).await
     }
 
     /// Every grant and pending login. It asks no server.
     pub async fn status(&self) -> Result<Status, Error> {
-        self.call(empty_request(Method::GET, "/v1/status")?, Duration::ZERO).await
+        self.call(empty_request(Method::GET, "/v1/status")?, PROMPT).await
     }
 
     /// The same for one target, with the programs that use it. A URL with no account lists each
@@ -141,7 +143,7 @@ impl Client {
         let target = target.into();
         let path =
             format!("/v1/status?target={}{}", escaped(&target.target), account_query(&target));
-        self.call(empty_request(Method::GET, &path)?, Duration::ZERO).await
+        self.call(empty_request(Method::GET, &path)?, PROMPT).await
     }
 
     /// Starts a login and returns what the person has to do. Opening the browser is up to you.
@@ -205,7 +207,7 @@ impl Client {
         let filter = target
             .map(|target| format!("&target={}{}", escaped(&target.target), account_query(&target)));
         let path = format!("/v1/log?limit={limit}{}", filter.unwrap_or_default());
-        self.call(empty_request(Method::GET, &path)?, Duration::ZERO).await
+        self.call(empty_request(Method::GET, &path)?, PROMPT).await
     }
 
     /// Walks discovery for a URL, without registering or logging in.
@@ -230,7 +232,7 @@ impl Client {
 
     /// Opens a second socket for a sandbox, or changes the one at that path.
     pub async fn share(&self, request: &ShareRequest) -> Result<Share, Error> {
-        self.call(json_request(Method::POST, "/v1/shares", request)?, Duration::ZERO).await
+        self.call(json_request(Method::POST, "/v1/shares", request)?, PROMPT).await
     }
 
     /// Closes a shared socket and cuts its connections.
@@ -260,7 +262,7 @@ impl Client {
     }
 
     pub(crate) async fn command(&self, request: Request<Bytes>) -> Result<(), Error> {
-        self.call::<IgnoredAny>(request, Duration::ZERO).await.map(drop)
+        self.call::<IgnoredAny>(request, PROMPT).await.map(drop)
     }
 
     async fn call<T: DeserializeOwned>(
@@ -278,8 +280,13 @@ impl Client {
         effort: Effort,
     ) -> Result<T, Error> {
         let call = async { read_json(self.transport.exchange(&request, effort).await?).await };
-        tokio::time::timeout(wait.saturating_add(GRACE), call).await.map_err(|_| Error::TimedOut)?
+        tokio::time::timeout(wait, call).await.map_err(|_| Error::TimedOut)?
     }
+}
+
+pub(crate) fn time_limit(request: &TokenRequest) -> Duration {
+    let own = |seconds| Duration::from_secs(seconds).saturating_add(LAST_WORD);
+    request.timeout.map_or(DEFAULT_TIMEOUT + PROMPT, own)
 }
 
 fn escaped(text: &str) -> PercentEncode<'_> {

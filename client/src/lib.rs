@@ -21,6 +21,7 @@
 
 pub mod blocking;
 mod client;
+mod direct;
 mod error;
 mod events;
 mod launch;

@@ -58,6 +58,14 @@ impl Transport {
         &self.socket
     }
 
+    pub(crate) fn checks_owner(&self) -> bool {
+        self.launcher.is_some()
+    }
+
+    pub(crate) fn replaces_older(&self) -> bool {
+        self.replace_older.load(Ordering::Relaxed)
+    }
+
     /// Returns the head of an answer that is not an error of the daemon's.
     pub(crate) async fn exchange(
         &self,
@@ -132,7 +140,7 @@ impl Transport {
             None => self.connect().await?,
         };
         let mut request = request.clone().map(Full::new);
-        if effort.start_daemon && self.replace_older.load(Ordering::Relaxed) {
+        if effort.start_daemon && self.replaces_older() {
             request.headers_mut().insert(MIN_VERSION_HEADER, HeaderValue::from_static(VERSION));
         }
         let response =
@@ -163,7 +171,7 @@ impl Transport {
             _ => Error::Connect { socket: self.socket.clone(), cause },
         };
         let stream = platform::connect(&self.socket).await.map_err(failed)?;
-        if self.launcher.is_some() && !platform::is_same_user(&stream).map_err(failed)? {
+        if self.checks_owner() && !platform::is_same_user(&stream).map_err(failed)? {
             return Err(Error::ForeignOwner(self.socket.clone()));
         }
         Ok(stream)
@@ -208,8 +216,12 @@ pub(crate) async fn read_json<T: DeserializeOwned>(
     response: Response<Incoming>,
 ) -> Result<T, Error> {
     let body = response.into_body().collect().await.map_err(|_| Error::Interrupted)?.to_bytes();
+    parse_json(&body)
+}
+
+pub(crate) fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
     // Serde's own message may quote a value, and a value may be a token.
-    serde_json::from_slice(&body)
+    serde_json::from_slice(body)
         .map_err(|error| Error::Protocol(format!("unexpected JSON at byte {}", error.column())))
 }
 

@@ -12,7 +12,7 @@ mod status;
 mod token;
 mod vault;
 
-use broker_client::Client;
+use broker_client::blocking::Client;
 
 use crate::failure::Outcome;
 use crate::{helpers, hosts, service};
@@ -55,26 +55,23 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    // Boxed, so that running one command does not set up room for the state of all the others.
-    pub(crate) fn run(
-        self,
-        broker: &Client,
-    ) -> std::pin::Pin<Box<dyn Future<Output = Outcome> + '_>> {
+    /// Those that only fetch a token block, and so need no runtime.
+    pub(crate) fn run(self, broker: &Client) -> Outcome {
         match self {
-            Self::Login(args) => Box::pin(login::run(broker, *args)),
-            Self::Token(args) => Box::pin(token::run(broker, args)),
-            Self::Status(args) => Box::pin(status::run(broker, args)),
-            Self::Logout(args) => Box::pin(logout::run(broker, args)),
-            Self::Mcp(args) => Box::pin(mcp::run(broker, args)),
-            Self::Request(args) => Box::pin(request::run(broker, args)),
-            Self::Hosts(command) => Box::pin(command.run(broker)),
-            Self::Helpers(command) => Box::pin(command.run(broker)),
-            Self::Share(args) => Box::pin(share::run(broker, args)),
-            Self::Log(args) => Box::pin(log::run(broker, args)),
-            Self::Doctor(args) => Box::pin(doctor::run(broker, *args)),
-            Self::Vault(command) => Box::pin(command.run(broker)),
-            Self::Service(command) => Box::pin(command.run(broker)),
-            Self::Daemon(command) => Box::pin(command.run(broker)),
+            Self::Token(args) => token::run(broker, args),
+            Self::Helpers(command) => command.run(broker),
+            Self::Login(args) => broker.run(async |broker| login::run(broker, *args).await),
+            Self::Status(args) => broker.run(async |broker| status::run(broker, args).await),
+            Self::Logout(args) => broker.run(async |broker| logout::run(broker, args).await),
+            Self::Mcp(args) => broker.run(async |broker| mcp::run(broker, args).await),
+            Self::Request(args) => broker.run(async |broker| request::run(broker, args).await),
+            Self::Hosts(command) => broker.run(async |broker| command.run(broker).await),
+            Self::Share(args) => broker.run(async |broker| share::run(broker, args).await),
+            Self::Log(args) => broker.run(async |broker| log::run(broker, args).await),
+            Self::Doctor(args) => broker.run(async |broker| doctor::run(broker, *args).await),
+            Self::Vault(command) => broker.run(async |broker| command.run(broker).await),
+            Self::Service(command) => broker.run(async |broker| command.run(broker).await),
+            Self::Daemon(command) => broker.run(async |broker| command.run(broker).await),
         }
     }
 }

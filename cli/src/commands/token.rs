@@ -1,6 +1,7 @@
 use std::path::Path;
 
-use broker_client::{Client, TokenRequest};
+use broker_client::TokenRequest;
+use broker_client::blocking::Client;
 
 use crate::failure::{DONE, Outcome};
 use crate::input::read_secret;
@@ -35,7 +36,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
+pub(crate) fn run(broker: &Client, args: Args) -> Outcome {
     let request = TokenRequest {
         rejected: args.rejected.then(|| read_secret(Path::new("-"))).transpose()?,
         min_ttl: args.min_ttl,
@@ -43,7 +44,7 @@ pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
         timeout: args.timeout,
         ..args.target.into()
     };
-    let token = broker.token(request).await?;
+    let token = broker.token(request)?;
     if args.json {
         print_json(&token)?
     } else {

@@ -2,8 +2,9 @@
 
 use std::io::{self, BufRead, Read};
 
+use broker_client::blocking::Client;
 use broker_client::proto::{Resource, parse_web_url};
-use broker_client::{Client, Secret, Token, TokenRequest};
+use broker_client::{Secret, Token, TokenRequest};
 use url::Url;
 
 use crate::failure::{DONE, Failure, Outcome};
@@ -43,23 +44,23 @@ struct Question {
     offers_bearer: bool,
 }
 
-pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
+pub(super) fn run(broker: &Client, args: Args) -> Outcome {
     let question = Question::read(io::stdin().lock())?;
     let Some(url) = question.url() else {
         return DONE;
     };
     let request = TokenRequest { account: args.account, ..url.as_str().into() };
     match (args.operation.as_str(), &question.secret) {
-        ("get", _) => match broker.token(request).await {
+        ("get", _) => match broker.token(request) {
             Ok(token) => print(question.answer(&token, &args.username))?,
             // Such as a vault that cannot be opened. The next helper may well have the answer.
             Err(error) if !error.is_login_required() => drop(Failure::from(error).report()),
-            Err(error) if is_known(broker, &url).await => return Err(error.into()),
+            Err(error) if is_known(broker, &url) => return Err(error.into()),
             Err(_) => {}
         },
         // The server refused this token, which is no reason to log out.
         ("erase", Some(secret)) => {
-            match broker.token(TokenRequest { rejected: Some(secret.clone()), ..request }).await {
+            match broker.token(TokenRequest { rejected: Some(secret.clone()), ..request }) {
                 Err(error) if !error.is_login_required() => return Err(error.into()),
                 _ => {}
             }
@@ -70,8 +71,8 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     DONE
 }
 
-async fn is_known(broker: &Client, url: &Url) -> bool {
-    let grants = broker.status().await.map(|status| status.grants).unwrap_or_default();
+fn is_known(broker: &Client, url: &Url) -> bool {
+    let grants = broker.status().map(|status| status.grants).unwrap_or_default();
     grants.iter().any(|grant| grant.resource.parse().is_ok_and(|it: Resource| it.covers(url)))
 }
 

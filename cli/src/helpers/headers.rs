@@ -1,6 +1,5 @@
-use std::time::Duration;
-
-use broker_client::{Client, Error, TokenRequest};
+use broker_client::TokenRequest;
+use broker_client::blocking::Client;
 use serde_json::json;
 
 use crate::failure::{DONE, Failure, Outcome};
@@ -14,9 +13,8 @@ Examples:
   brokerctl headers example --curl | curl -H @- https://api.example.com/me";
 
 const URL_VARIABLE: &str = "CLAUDE_CODE_MCP_SERVER_URL";
-/// Hosts kill a helper after 10 s. This leaves time to say why there is no token.
-const ANSWER_WITHIN: Duration = Duration::from_secs(9);
-/// Less again, so that the daemon's own reason arrives first.
+/// Hosts kill a helper after 10 s. The library waits 2 s more than this, which leaves time to say
+/// why there is no token.
 const REFRESH_WITHIN_SECS: u64 = 7;
 
 #[derive(Debug, clap::Args)]
@@ -32,7 +30,7 @@ pub(crate) struct Args {
     curl: bool,
 }
 
-pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
+pub(super) fn run(broker: &Client, args: Args) -> Outcome {
     let from_host = || std::env::var(URL_VARIABLE).ok().filter(|url| !url.trim().is_empty());
     let target = args.target.or_else(from_host).ok_or_else(|| {
         Failure::usage(format_args!("there is no TARGET, and {URL_VARIABLE} is not set"))
@@ -40,13 +38,12 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     })?;
     let request = TokenRequest { account: args.account, ..target.into() };
     if args.curl {
-        let token = broker.token(request).await?;
+        let token = broker.token(request)?;
         print(format_args!("Authorization: Bearer {}", token.access_token.expose()))?;
         return DONE;
     }
     let request = TokenRequest { verify: true, timeout: Some(REFRESH_WITHIN_SECS), ..request };
-    let token = tokio::time::timeout(ANSWER_WITHIN, broker.token(request)).await;
-    let token = token.map_err(|_| Error::TimedOut)??;
+    let token = broker.token(request)?;
     print_json(&json!({"Authorization": format!("Bearer {}", token.access_token.expose())}))?;
     DONE
 }

@@ -1,4 +1,4 @@
-use broker_client::Client;
+use broker_client::blocking::Client;
 use serde_json::{Value, json};
 
 use crate::failure::{DONE, Failure, Outcome};
@@ -29,9 +29,9 @@ pub(crate) struct Args {
     target: TargetArgs,
 }
 
-pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
+pub(super) fn run(broker: &Client, args: Args) -> Outcome {
     let version = api_version()?;
-    let token = broker.token(args.target).await?;
+    let token = broker.token(args.target)?;
     let mut status = json!({"token": token.access_token});
     if let Some(end) = token.expires_at {
         let margin = end.saturating_sub(now()).div_ceil(4).min(MARGIN_SECS);

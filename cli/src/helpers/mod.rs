@@ -8,7 +8,7 @@ mod headers;
 mod kube;
 mod man;
 
-use broker_client::Client;
+use broker_client::blocking::Client;
 
 pub(crate) use self::completions::answer_shell;
 use crate::failure::Outcome;
@@ -34,13 +34,13 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    pub(crate) async fn run(self, broker: &Client) -> Outcome {
+    pub(crate) fn run(self, broker: &Client) -> Outcome {
         match self {
-            Self::Headers(args) => headers::run(broker, args).await,
-            Self::Exec(args) => exec::run(broker, args).await,
-            Self::GitCredential(args) => git::run(broker, args).await,
-            Self::KubeCredential(args) => kube::run(broker, args).await,
-            Self::Check(args) => check::run(broker, args).await,
+            Self::Headers(args) => headers::run(broker, args),
+            Self::Exec(args) => broker.run(async |broker| exec::run(broker, args).await),
+            Self::GitCredential(args) => git::run(broker, args),
+            Self::KubeCredential(args) => kube::run(broker, args),
+            Self::Check(args) => broker.run(async |broker| check::run(broker, args).await),
             Self::Completions(args) => completions::run(&args),
             Self::ManPages(args) => man::run(&args),
         }

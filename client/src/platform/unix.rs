@@ -1,9 +1,12 @@
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use broker_proto::platform::SocketPath;
+pub(crate) use interprocess::local_socket::Stream as BlockingStream;
 pub(crate) use interprocess::local_socket::tokio::Stream;
-use interprocess::local_socket::tokio::prelude::*;
+use interprocess::local_socket::traits::tokio::Stream as _;
+use interprocess::local_socket::traits::{Stream as _, StreamCommon};
 use interprocess::local_socket::{GenericFilePath, ToFsName};
 
 /// What a daemon needs to find the keyring, and its `on_login_required` command the desktop.
@@ -22,7 +25,7 @@ pub(crate) async fn connect(socket: &Path) -> io::Result<Stream> {
     Stream::connect(short.as_path().to_fs_name::<GenericFilePath>()?).await
 }
 
-pub(crate) fn is_same_user(stream: &Stream) -> io::Result<bool> {
+pub(crate) fn is_same_user(stream: &impl StreamCommon) -> io::Result<bool> {
     Ok(stream.peer_creds()?.euid() == Some(rustix::process::geteuid().as_raw()))
 }
 
@@ -32,4 +35,14 @@ pub(crate) fn is_same_user(stream: &Stream) -> io::Result<bool> {
 pub(crate) fn proves_unread(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::BrokenPipe
         || (cfg!(target_os = "linux") && error.kind() == io::ErrorKind::ConnectionReset)
+}
+
+/// `None` for any failure, which the async path then meets and reports.
+pub(crate) fn connect_blocking(socket: &Path, checks_owner: bool) -> Option<BlockingStream> {
+    let stream = BlockingStream::connect(socket.to_fs_name::<GenericFilePath>().ok()?).ok()?;
+    (!checks_owner || is_same_user(&stream).ok()?).then_some(stream)
+}
+
+pub(crate) fn limit_reads(stream: &BlockingStream, limit: Duration) -> io::Result<()> {
+    stream.set_recv_timeout(Some(limit))
 }

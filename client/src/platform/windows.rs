@@ -55,3 +55,14 @@ pub(crate) fn is_same_user(stream: &Stream) -> io::Result<bool> {
 pub(crate) fn proves_unread(error: &io::Error) -> bool {
     error.raw_os_error() == Some(ERROR_NO_DATA)
 }
+
+pub(crate) type BlockingStream = std::fs::File;
+
+/// A blocking read of a pipe can have no time limit, so every call takes the async path.
+pub(crate) fn connect_blocking(_socket: &Path, _checks_owner: bool) -> Option<BlockingStream> {
+    None
+}
+
+pub(crate) fn limit_reads(_stream: &BlockingStream, _limit: Duration) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
