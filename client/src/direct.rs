@@ -1,5 +1,5 @@
-//! A blocking call with no runtime, for the usual case of a daemon that is up. It halves the cost of
-//! a cached token, which for `brokerctl token` is mostly setting up.
+//! A blocking call with no runtime, for the usual case of a daemon that is up. Setting up a runtime
+//! would cost `brokerctl token` more than its request, and threads would queue on a shared one.
 //!
 //! It decides nothing: whatever is not a final answer goes to `transport`, which starts daemons and
 //! repeats requests. So it is only for requests that may be repeated.

@@ -93,6 +93,11 @@ impl Client {
 pub struct Body(Incoming);
 
 impl Body {
+    /// How many bytes are still to come, if the server has said.
+    pub fn remaining(&self) -> Option<u64> {
+        hyper::body::Body::size_hint(self).exact()
+    }
+
     /// The next piece, or `None` at the end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
         while let Some(frame) = self.frame().await {
