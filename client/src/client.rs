@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use broker_proto::{
     Diagnosis, DiagnosisRequest, Home, KeyPlace, LogEntry, LoginOutcome, LoginRequest,
-    LogoutOutcome, PastedRedirect, PendingLogin, Secret, Share, ShareRequest, Status, Target,
-    Token, TokenRequest, VaultMove, VaultReset, VaultStatus,
+    LogoutOutcome, PastedRedirect, PendingLogin, Secret, Share, ShareRequest, Status, StopRequest,
+    Target, Token, TokenRequest, VaultMove, VaultReset, VaultStatus,
 };
 use bytes::Bytes;
 use http::{Method, Request};
@@ -247,7 +247,7 @@ impl Client {
     /// Lets refreshes in flight finish, and returns once the daemon is gone. The result says
     /// whether one was running. Without `force` it refuses while a refresh token is only in memory.
     pub async fn stop_daemon(&self, force: bool) -> Result<bool, Error> {
-        self.transport.stop_daemon(force).await
+        self.transport.stop_daemon(&StopRequest { force, older_than: None }).await
     }
 
     async fn end_grant(&self, target: Target, forget: bool) -> Result<LogoutOutcome, Error> {

@@ -99,14 +99,14 @@ impl Transport {
     }
 
     /// Returns whether a daemon was running, once it is gone.
-    pub(crate) async fn stop_daemon(&self, force: bool) -> Result<bool, Error> {
+    pub(crate) async fn stop_daemon(&self, order: &StopRequest) -> Result<bool, Error> {
         let stream = match self.open().await {
             Err(Error::NotRunning(_)) => return Ok(false),
             stream => stream?,
         };
         let (mut connection, driver) =
             http1::handshake(TokioIo::new(stream)).await.map_err(broken)?;
-        let request = json_request(Method::POST, "/v1/daemon/stop", &StopRequest { force })?;
+        let request = json_request(Method::POST, "/v1/daemon/stop", order)?;
         // The daemon leaves this connection open, so its end is the end of the process.
         let closed = tokio::spawn(driver);
         match connection.send_request(request.map(Full::new)).await {
@@ -123,9 +123,11 @@ impl Transport {
         if !self.replace_older.swap(false, Ordering::Relaxed) || !can_replace {
             return Ok(());
         }
-        match self.stop_daemon(false).await {
-            // The old daemon holds a token that it could not store. It stays, and goes on serving.
-            Err(error) if error.code() == Some(ErrorCode::Unsaved) => Ok(()),
+        let order = StopRequest { force: false, older_than: Some(VERSION.into()) };
+        match self.stop_daemon(&order).await {
+            // It holds a token that it could not store, or is already the new one. It goes on
+            // serving.
+            Err(Error::Api(_refusal)) => Ok(()),
             stopped => stopped.map(drop),
         }
     }

@@ -8,6 +8,9 @@ pub struct StopRequest {
     /// Stop even if that loses a refresh token that is not on disk yet.
     #[serde(default)]
     pub force: bool,
+    /// Stop only a daemon that is older than this version, and not one that has just replaced it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub older_than: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

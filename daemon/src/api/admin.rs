@@ -1,9 +1,12 @@
 use axum::extract::State;
 use axum::{Extension, Json};
-use broker_proto::{Share, ShareRequest, StopRequest, VaultMove, VaultReset, VaultStatus};
+use broker_proto::{
+    ApiError, ErrorCode, Share, ShareRequest, StopRequest, VaultMove, VaultReset, VaultStatus,
+};
 use serde::Deserialize;
 
 use super::Context;
+use super::intake::is_newer;
 use super::wire::{Answer, Body, DONE, Done, Query};
 use crate::audit::{Line, Outcome};
 use crate::caller::Caller;
@@ -103,6 +106,9 @@ pub(super) async fn stop(
     State(context): State<Context>,
     Body(request): Body<StopRequest>,
 ) -> Answer<Done> {
+    if request.older_than.is_some_and(|version| !is_newer(version.as_bytes())) {
+        return Err(ApiError::new(ErrorCode::Forbidden, "this daemon is not an older one").into());
+    }
     context.broker.services.shutdown.request(request.force).await.unwrap_or(Ok(()))?;
     DONE
 }

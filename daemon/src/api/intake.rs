@@ -173,7 +173,7 @@ impl Budget {
     }
 }
 
-fn is_newer(version: &[u8]) -> bool {
+pub(super) fn is_newer(version: &[u8]) -> bool {
     let parse = |text: &str| semver::Version::parse(text).ok();
     str::from_utf8(version).ok().and_then(parse) > parse(VERSION)
 }

@@ -160,6 +160,8 @@ async fn every_json_operation_answers_as_described() {
     assert_eq!(api.call("post", "/v1/vault/reset", "", "", none()).await.0, 400);
     api.ok("delete", "/v1/grants/{name}", "work", "?forget=true", none()).await;
     api.ok("get", "/v1/log", "", "?limit=5", none()).await;
+    let late_upgrade = json!({"older_than": broker_client::proto::VERSION});
+    assert_eq!(api.call("post", "/v1/daemon/stop", "", "", late_upgrade).await.0, 403);
     api.ok("post", "/v1/daemon/stop", "", "", json!({"force": false})).await;
 
     for (route, operations) in api.description["paths"].as_object().unwrap() {
