@@ -22,7 +22,7 @@ use tokio::runtime::Runtime;
 
 use crate::client::{TOKEN_PATH, time_limit};
 use crate::direct::Direct;
-use crate::{Bearer, Builder, Error, Via};
+use crate::{Bearer, Builder, Error, Via, platform};
 
 /// The blocking form of [`crate::Client`], which documents each call. Threads may share one.
 #[derive(Clone, Debug)]
@@ -131,7 +131,7 @@ impl Client {
         if let Some(runtime) = self.runtime.get() {
             return Ok(runtime);
         }
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = platform::runtime().enable_all().build();
         let runtime = runtime.map_err(Error::Runtime)?;
         Ok(self.runtime.get_or_init(|| runtime))
     }

@@ -5,6 +5,8 @@ use std::path::MAIN_SEPARATOR;
 use std::process::ExitCode;
 
 use broker_bridge::ServerSummary;
+use broker_client::Home;
+use broker_client::proto::platform::service;
 use broker_client::proto::text::{printable, shell_word};
 use broker_client::proto::{DiagnosisRequest, LoginOptions, ShellNetwork, VERSION};
 use broker_client::{Client, GrantStatus, Status, Target};
@@ -105,6 +107,10 @@ async fn examine_installation(broker: &Client, report: &mut Report) {
     }
     match &daemon.service {
         Some(manager) => report.fine("service", format_args!("run by {manager}")),
+        None if service::record(&Home::at(&daemon.home)).exists() => {
+            let failure = Failure::failed("it is installed, but is not what runs this daemon");
+            report.wrong("service", failure.with_hint("run `brokerctl service install` again"));
+        }
         None => report
             .fine("service", "none; the daemon starts on demand (see `brokerctl service install`)"),
     }

@@ -14,7 +14,7 @@ use crate::output::{print, print_json};
 const EXAMPLES: &str = "\
 It gets a token for each target, or for every login, and tries a write to the vault.
 
-Exit codes: 0 all is well, 3 a person has to log in, 4 try again later, 1 anything else.
+Exit codes: 0 all is well, 2 usage, 3 a person has to log in, 4 try again later, 1 anything else.
 
 Examples:
   brokerctl check

@@ -68,8 +68,8 @@ async fn uninstall(broker: &Client, home: &Home) -> Outcome {
         return DONE;
     }
     broker.stop_daemon(false).await?;
-    remove(&record)?;
     platform::uninstall()?;
+    remove(&record)?;
     note("The service is removed. Your logins stay, and the daemon starts on demand.");
     DONE
 }
@@ -112,13 +112,14 @@ fn text(path: PathBuf) -> Result<String, Failure> {
 /// Runs the service manager's own command.
 fn manage(arguments: &[&str]) -> Result<(), Failure> {
     let mut command = service::manager();
-    let program = command.get_program().display().to_string();
     let cause = match command.args(arguments).output() {
         Ok(process::Output { status, .. }) if status.success() => return Ok(()),
         Ok(output) => excerpt(String::from_utf8_lossy(&output.stderr).trim()),
         Err(error) => error.to_string(),
     };
-    Err(Failure::failed(format_args!("`{program} {}` failed: {cause}", arguments.join(" "))))
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+    Err(Failure::failed(format_args!("`{line}` failed: {cause}")))
 }
 
 fn write(file: &Path, content: impl AsRef<[u8]>) -> Result<(), Failure> {

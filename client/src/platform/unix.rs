@@ -3,11 +3,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use broker_proto::platform::SocketPath;
+use interprocess::ConnectWaitMode;
 pub(crate) use interprocess::local_socket::Stream as BlockingStream;
-pub(crate) use interprocess::local_socket::tokio::Stream;
 use interprocess::local_socket::traits::tokio::Stream as _;
 use interprocess::local_socket::traits::{Stream as _, StreamCommon};
-use interprocess::local_socket::{GenericFilePath, ToFsName};
+use interprocess::local_socket::{ConnectOptions, GenericFilePath, ToFsName};
+pub(crate) use interprocess::os::unix::uds_local_socket::tokio::Stream;
+use tokio::runtime::Builder;
 
 /// What a daemon needs to find the keyring, and its `on_login_required` command the desktop.
 pub(crate) const INHERITED: &[&str] = &[
@@ -22,7 +24,10 @@ pub(crate) const INHERITED: &[&str] = &[
 
 pub(crate) async fn connect(socket: &Path) -> io::Result<Stream> {
     let short = SocketPath::new(socket)?;
-    Stream::connect(short.as_path().to_fs_name::<GenericFilePath>()?).await
+    let stream = Stream::connect(short.as_path().to_fs_name::<GenericFilePath>()?).await?;
+    // With the listener's queue full, `interprocess` returns a socket that is not connected.
+    stream.inner().peer_addr().map_err(|_| io::ErrorKind::WouldBlock)?;
+    Ok(stream)
 }
 
 pub(crate) fn is_same_user(stream: &impl StreamCommon) -> io::Result<bool> {
@@ -39,10 +44,17 @@ pub(crate) fn proves_unread(error: &io::Error) -> bool {
 
 /// `None` for any failure, which the async path then meets and reports.
 pub(crate) fn connect_blocking(socket: &Path, checks_owner: bool) -> Option<BlockingStream> {
-    let stream = BlockingStream::connect(socket.to_fs_name::<GenericFilePath>().ok()?).ok()?;
+    let options = ConnectOptions::new().name(socket.to_fs_name::<GenericFilePath>().ok()?);
+    // It does not wait in a full queue. The socket is then not connected, and its first use fails.
+    let stream = options.wait_mode(ConnectWaitMode::Deferred).connect_sync().ok()?;
     (!checks_owner || is_same_user(&stream).ok()?).then_some(stream)
 }
 
 pub(crate) fn limit_reads(stream: &BlockingStream, limit: Duration) -> io::Result<()> {
     stream.set_recv_timeout(Some(limit))
+}
+
+/// For the blocking client. It runs only during a call.
+pub(crate) fn runtime() -> Builder {
+    Builder::new_current_thread()
 }

@@ -66,3 +66,11 @@ pub(crate) fn connect_blocking(_socket: &Path, _checks_owner: bool) -> Option<Bl
 pub(crate) fn limit_reads(_stream: &BlockingStream, _limit: Duration) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
+
+/// For the blocking client. A thread closes pipes between calls, because a handle to a stopped
+/// daemon's pipe keeps the next daemon from making the first instance.
+pub(crate) fn runtime() -> tokio::runtime::Builder {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.worker_threads(1);
+    builder
+}

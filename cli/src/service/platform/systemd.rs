@@ -35,9 +35,12 @@ pub(in crate::service) fn is_installed() -> Result<bool, Failure> {
 }
 
 pub(in crate::service) fn uninstall() -> Result<(), Failure> {
+    manage(&["show-environment"])
+        .map_err(|failure| failure.with_hint("run it in a login session"))?;
     if is_installed()? {
-        manage(&["stop", SOCKET_UNIT, SERVICE_UNIT])?;
-        manage(&["disable", SOCKET_UNIT, SERVICE_UNIT])?;
+        // Both fail for units that the manager has not loaded, which then only need removing.
+        let _ = manage(&["stop", SOCKET_UNIT, SERVICE_UNIT]);
+        let _ = manage(&["disable", SOCKET_UNIT, SERVICE_UNIT]);
     }
     remove(&unit(SERVICE_UNIT)?)?;
     remove(&unit(SOCKET_UNIT)?)?;

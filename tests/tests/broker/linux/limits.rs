@@ -120,3 +120,16 @@ async fn pending_logins_are_limited() {
     client.cancel_login(&pending[0].id).await.unwrap();
     eventually("room for a login", async || client.start_login(NAME).await.is_ok()).await;
 }
+
+#[tokio::test]
+async fn a_frozen_daemon_with_a_full_queue_makes_no_caller_hang() {
+    use rustix::process::Signal;
+
+    let (_server, sandbox) = logged_in().await;
+    let (pid, socket) = (sandbox.start_daemon().await, sandbox.broker_home().socket());
+    super::signal(pid, Signal::STOP);
+    while tokio::net::UnixStream::connect(&socket).await.is_ok() {}
+    let output = sandbox.run(&["token", NAME, "--timeout", "1"]).await;
+    super::signal(pid, Signal::CONT);
+    output.exits(4);
+}
