@@ -1,5 +1,5 @@
-//! One daemon owns a vault. It holds an OS lock beside the vault for its whole life, taken before it
-//! touches the socket.
+//! One daemon owns a vault. It holds an OS lock beside the vault for its whole life, taken before
+//! it touches the socket.
 
 use std::fs::{self, File, TryLockError};
 use std::io;

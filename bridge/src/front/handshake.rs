@@ -64,7 +64,8 @@ impl Front {
         }
     }
 
-    /// Every list may change once the server is back, and there are tools for `sign_in` to be among.
+    /// Every list may change once the server is back, and there are tools for `sign_in` to be
+    /// among.
     async fn stand_in(&self, known: Object, fault: &Fault) -> Object {
         note(format_args!("standing in for the server: {fault}"));
         let tools = self.recall(TOOLS).await;

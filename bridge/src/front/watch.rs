@@ -1,4 +1,5 @@
-//! Follows the login, and brings the host up to date after an outage. Nothing here starts the daemon.
+//! Follows the login, and brings the host up to date after an outage. Nothing here starts the
+//! daemon.
 
 use std::rc::Rc;
 use std::time::Duration;

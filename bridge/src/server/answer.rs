@@ -68,7 +68,8 @@ impl Answer {
         Self { allowance: earlier.allowance, ..self.starting_at(earlier.cursor()) }
     }
 
-    /// Reads up to the response to `request`. Whatever comes before it, or in one batch with it, goes to `other`.
+    /// Reads up to the response to `request`. Whatever comes before it, or in one batch with it,
+    /// goes to `other`.
     pub(super) async fn reply_to(
         &mut self,
         request: &Message,

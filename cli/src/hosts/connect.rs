@@ -27,7 +27,11 @@ pub(crate) struct Args {
     #[command(flatten)]
     target: OptionalTarget,
     /// The server's name in the hosts [default: the grant's]
-    #[arg(long, requires = "target", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(
+        long,
+        requires = "target",
+        value_parser = clap::builder::NonEmptyStringValueParser::new(),
+    )]
     name: Option<String>,
     #[command(flatten)]
     places: PlaceArgs,

@@ -4,7 +4,8 @@
 use std::convert::Infallible;
 use std::io::{self, PipeWriter, Read, Write};
 
-/// `spawn` starts the copy with the pipe as its stderr, and returns a way to wait for its exit code.
+/// `spawn` starts the copy with the pipe as its stderr, and returns a way to wait for its exit
+/// code.
 pub(super) fn relaunch<Wait: FnOnce() -> io::Result<i32>>(
     spawn: impl FnOnce(PipeWriter) -> io::Result<Wait>,
 ) -> io::Result<Infallible> {

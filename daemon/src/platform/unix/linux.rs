@@ -81,8 +81,8 @@ pub(super) fn detach() -> io::Result<()> {
     }
 }
 
-/// MCP hosts strip the bus address. Where the bus is not at systemd's usual place, which the keyring
-/// library tries by itself, use the address that the last daemon was given.
+/// MCP hosts strip the bus address. Where the bus is not at systemd's usual place, which the
+/// keyring library tries by itself, use the address that the last daemon was given.
 pub(super) fn find_session(home: &Path) {
     let memo = home.join("session-bus");
     let usual = PathBuf::from(format!("/run/user/{}/bus", process::geteuid().as_raw()));

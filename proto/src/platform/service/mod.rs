@@ -12,12 +12,14 @@ pub use imp::*;
 
 use crate::Home;
 
-/// The file that says that a service serves this folder. It holds the path of the service's `brokerd`.
+/// The file that says that a service serves this folder. It holds the path of the service's
+/// `brokerd`.
 pub fn record(home: &Home) -> PathBuf {
     home.path().join("service")
 }
 
-/// The `brokerd` that this folder's service runs, unless there is no service or the program is gone.
+/// The `brokerd` that this folder's service runs, unless there is no service or the program is
+/// gone.
 pub fn daemon(home: &Home) -> Option<PathBuf> {
     fs::read_to_string(record(home)).ok().map(PathBuf::from).filter(|program| program.is_file())
 }
