@@ -1,4 +1,6 @@
-use std::io::{self, IsTerminal};
+mod platform;
+
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use broker_client::proto::parse_web_url;
@@ -62,7 +64,12 @@ pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
     if args.include {
         write_bytes(head(&response).as_bytes())?;
     }
-    copy(response.into_body()).await?;
+    let body = response.into_body();
+    if io::stdout().is_terminal() {
+        show(body).await?
+    } else {
+        copy(body).await?
+    }
     if status.is_client_error() || status.is_server_error() {
         return Err(Failure::failed(format_args!("the server answered {status}")));
     }
@@ -125,22 +132,33 @@ fn head(response: &Response<Body>) -> String {
 }
 
 async fn copy(mut body: Body) -> Result<(), Failure> {
-    let is_terminal = io::stdout().is_terminal();
-    let cut = |_| {
-        Failure::failed("the answer was cut short, by the server, a logout or the daemon's exit")
-    };
-    let mut held = Vec::new();
-    while let Some(chunk) = body.chunk().await.map_err(cut)? {
-        if is_terminal {
-            held.extend_from_slice(&chunk);
-            // A chunk may end inside a character.
-            let unfinished = held.utf8_chunks().last().map_or(0, |last| last.invalid().len());
-            write_as_text(held.drain(..held.len() - unfinished).as_slice())?;
-        } else {
-            write_bytes(&chunk)?;
-        }
+    let mut stdout = platform::unbuffered_stdout().map_err(Failure::of_stdout)?;
+    while let Some(chunk) = next_chunk(&mut body).await? {
+        stdout.write_all(&chunk).map_err(Failure::of_stdout)?;
+    }
+    Ok(())
+}
+
+/// For a terminal, where the body also ends its last line.
+async fn show(mut body: Body) -> Result<(), Failure> {
+    let (mut held, mut is_at_line_start) = (Vec::new(), true);
+    while let Some(chunk) = next_chunk(&mut body).await? {
+        held.extend_from_slice(&chunk);
+        is_at_line_start = chunk.last().map_or(is_at_line_start, |last| *last == b'\n');
+        // A chunk may end inside a character.
+        let unfinished = held.utf8_chunks().last().map_or(0, |last| last.invalid().len());
+        write_as_text(held.drain(..held.len() - unfinished).as_slice())?;
+    }
+    if !is_at_line_start {
+        held.push(b'\n');
     }
     write_as_text(&held)
+}
+
+async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, Failure> {
+    body.chunk().await.map_err(|_| {
+        Failure::failed("the answer was cut short, by the server, a logout or the daemon's exit")
+    })
 }
 
 /// Keeps the layout, and nothing else that a terminal would obey.
