@@ -14,7 +14,6 @@ use super::sse::{Cursor, Decoder, Event, TooLarge};
 use crate::fault::Fault;
 use crate::host::note;
 use crate::message::Message;
-use crate::platform;
 use crate::stdio::{Outline, trim};
 
 /// What a server may send for one request. Past either, it is streaming without end.
@@ -151,7 +150,7 @@ impl Answer {
 
     async fn whole_body(&mut self) -> Result<Bytes, Fault> {
         let announced = self.body.remaining().unwrap_or(0).min(MAX_BODY_BYTES as u64);
-        let mut text = platform::buffer(announced as usize);
+        let mut text = Vec::with_capacity(announced as usize);
         while let Some(chunk) = self.next_chunk().await? {
             if text.len() + chunk.len() > MAX_BODY_BYTES {
                 return Err(self.too_large());
