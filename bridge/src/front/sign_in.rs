@@ -83,8 +83,9 @@ fn describe_step(login: &PendingLogin, paste_command: &str) -> Option<String> {
             ))
         }
         LoginStep::Device { url, user_code, url_with_code } => {
-            let url = url_with_code.as_ref().unwrap_or(url);
-            Some(format!("Open this link: {url}\n\nEnter or confirm the code {user_code}"))
+            let shortcut = url_with_code.as_ref().map(|url| format!("\n\nOr open {url}"));
+            let shortcut = shortcut.unwrap_or_default();
+            Some(format!("Open this link: {url}\n\nEnter the code {user_code}{shortcut}"))
         }
         LoginStep::None => None,
     }

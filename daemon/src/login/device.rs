@@ -83,8 +83,7 @@ async fn poll(run: &Run, plan: &mut Plan, code: &DeviceCode) -> Result<Obtained,
             Some(failure) if failure.has_code("expired_token") => return Err(expired()),
             // An outage does not undo what the person is doing meanwhile.
             Some(failure) if failure.is_temporary() => (pause * 2)
-                .min(Duration::from_secs(60))
-                .max(interval)
+                .min(Duration::from_secs(60).max(interval * 2))
                 .max(failure.retry_after.unwrap_or_default().min(LONGEST_WAIT)),
             failure if plan.move_secret_to_body(failure.as_ref()) => interval,
             _ => return run.accept(STEP, reply, sent),

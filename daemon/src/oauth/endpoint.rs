@@ -179,6 +179,8 @@ impl Server<'_> {
             .await
         {
             Ok(_) => Ok(Revocation::Done),
+            // After a 503 the token still exists, whatever the body says.
+            Err(failure) if failure.is_temporary() => Err(failure),
             Err(failure) if failure.has_code("unsupported_token_type") => {
                 Ok(Revocation::NotOffered)
             }

@@ -85,3 +85,12 @@ async fn logout_all_forget_keeps_nothing() {
     sandbox.run(&["status"]).await.success().prints("No logins yet");
     assert_eq!((grant_files(&sandbox).len(), server.counts().revocations), (0, 2));
 }
+
+#[tokio::test]
+async fn a_503_is_no_revocation_whatever_its_body_says() {
+    let (mock, sandbox) = (broker_tests::Mock::oauth(), Sandbox::new());
+    sandbox.login(&[&mock.url("/mcp"), "--name", NAME]).await.success();
+    let outage = (http::StatusCode::SERVICE_UNAVAILABLE, r#"{"error":"invalid_token"}"#);
+    mock.on("/revoke", move |_| outage);
+    sandbox.run(&["logout", NAME]).await.exits(1).says("revocation failed");
+}
