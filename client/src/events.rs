@@ -2,13 +2,12 @@ use std::fmt;
 use std::time::Duration;
 
 use broker_proto::Event;
-use futures_util::StreamExt;
+use broker_proto::sse::Decoder;
+use bytes::Bytes;
 use http::Method;
-use hyper::body::Incoming;
-use sse_stream::SseStream;
 
-use crate::transport::{Effort, empty_request};
-use crate::{Client, Error};
+use crate::transport::{Effort, empty_request, parse_json};
+use crate::{Body, Client, Error};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -34,7 +33,14 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// ```
 pub struct Events {
     client: Client,
-    stream: Option<SseStream<Incoming>>,
+    stream: Option<Stream>,
+}
+
+/// The events of one daemon.
+struct Stream {
+    body: Body,
+    decoder: Decoder,
+    unread: Bytes,
 }
 
 impl Events {
@@ -61,21 +67,33 @@ impl Events {
                 let request = empty_request(Method::GET, "/v1/events")?;
                 let effort = Effort { start_daemon: false, repeatable: true };
                 match self.client.transport.exchange(&request, effort).await {
-                    Ok(response) => self.stream.insert(SseStream::new(response.into_body())),
+                    Ok(response) => self.stream.insert(Stream::new(Body(response.into_body()))),
                     Err(error) if error.is_temporary() => return Ok(None),
                     Err(error) => return Err(error),
                 }
             }
         };
-        while let Some(Ok(message)) = stream.next().await {
-            if let Some(data) = message.data {
-                return serde_json::from_str(&data)
-                    .map(Some)
-                    .map_err(|error| Error::Protocol(error.to_string()));
+        let Some(data) = stream.next().await else {
+            self.stream = None;
+            return Ok(None);
+        };
+        parse_json(&data).map(Some)
+    }
+}
+
+impl Stream {
+    fn new(body: Body) -> Self {
+        Self { body, decoder: Decoder::default(), unread: Bytes::new() }
+    }
+
+    /// The next event's data, or `None` when the stream has ended or broken.
+    async fn next(&mut self) -> Option<Bytes> {
+        loop {
+            match self.decoder.decode(&mut self.unread).ok()? {
+                Some(event) => return Some(event.data),
+                None => self.unread = self.body.chunk().await.ok()??,
             }
         }
-        self.stream = None;
-        Ok(None)
     }
 }
 

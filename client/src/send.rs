@@ -90,7 +90,7 @@ impl Client {
 /// The body of a server's answer. It ends in [`Error::Interrupted`] when the server, a logout or
 /// the daemon's exit cuts it short.
 #[derive(Debug)]
-pub struct Body(Incoming);
+pub struct Body(pub(crate) Incoming);
 
 impl Body {
     /// How many bytes are still to come, if the server has said.

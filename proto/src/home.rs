@@ -1,4 +1,3 @@
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use crate::platform;
@@ -50,12 +49,17 @@ impl Home {
 
     /// What clients remember of one resource and account. `logout --forget` removes it.
     pub fn cache(&self, resource: &str, account: &str) -> PathBuf {
-        let mut hasher = DefaultHasher::new();
-        (resource, account.trim().to_ascii_lowercase()).hash(&mut hasher);
-        self.0.join("cache").join(format!("{:016x}", hasher.finish()))
+        let key = format!("{resource} {}", account.trim().to_ascii_lowercase());
+        self.0.join("cache").join(format!("{:016x}", fnv1a(key.as_bytes())))
     }
 
     pub fn log(&self) -> PathBuf {
         self.0.join("brokerd.log")
     }
+}
+
+/// Every version has to arrive at the same name, which std's hasher does not promise.
+pub(crate) fn fnv1a(bytes: &[u8]) -> u64 {
+    let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, mix)
 }

@@ -2,6 +2,7 @@
 //! resource, and where the socket is. Programs use it through `broker-client`.
 
 mod admin;
+pub mod challenge;
 mod error;
 mod home;
 mod login;
@@ -9,8 +10,11 @@ pub mod platform;
 mod resource;
 mod secret;
 pub mod send;
+pub mod sse;
 mod status;
 mod target;
+#[cfg(test)]
+mod testing;
 pub mod text;
 mod token;
 
@@ -23,7 +27,7 @@ pub use login::{
     Flow, LoginOptions, LoginOutcome, LoginRequest, LoginStep, LogoutOutcome, PastedRedirect,
     PendingLogin, ShellNetwork,
 };
-pub use resource::{InvalidResource, Resource, is_loopback, parse_web_url};
+pub use resource::{InvalidResource, Resource, host_label, is_loopback, parse_web_url};
 pub use secret::Secret;
 pub use status::{
     DaemonStatus, Event, GrantState, GrantStatus, KeyPlace, Program, Status, UnreadableGrant,

@@ -145,10 +145,23 @@ fn may_climb(path: &str) -> bool {
     true
 }
 
+/// The part of a URL's host that says whose it is: `mcp.linear.app` gives `linear`.
+pub fn host_label(url: &Url) -> &str {
+    const GENERIC: [&str; 4] = ["mcp", "api", "www", "app"];
+    let host = url.host_str().unwrap_or_default();
+    match url.host() {
+        _ if is_loopback(url) => "localhost",
+        Some(Host::Domain(_)) => {
+            let before_suffix = host.rsplit_once('.').map_or(host, |(labels, _)| labels);
+            before_suffix.split('.').find(|label| !GENERIC.contains(label)).unwrap_or(before_suffix)
+        }
+        _ => host,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -220,7 +233,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn the_canonical_form_is_stable_and_covers_its_url(tail in "[a-cA/.%2ef;?=# é]{0,24}") {

@@ -3,6 +3,7 @@
 /// Every header of the broker's own starts with this.
 pub const PREFIX: &str = "broker-";
 /// Request: the URL to call. Without it, the target's own URL.
+/// Answer that is a stream of events: the URL that it came from, after redirects.
 pub const URL: &str = "broker-url";
 /// Request: the grant to use. Without it, the one with the longest resource that covers the URL.
 pub const TARGET: &str = "broker-target";

@@ -63,7 +63,10 @@ pub struct UnreadableGrant {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct GrantStatus {
     pub name: String,
+    /// The canonical form of `url`.
     pub resource: String,
+    /// As it was given at login. A server may need its trailing slash.
+    pub url: String,
     pub account: String,
     pub state: GrantState,
     /// Why a login is required.

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use broker_client::Body;
 use broker_client::proto::send::MAX_BODY_BYTES;
+use broker_client::proto::sse::{Cursor, Decoder, Event, TooLarge, is_event_stream};
 use bytes::Bytes;
 use http::Response;
-use http::header::CONTENT_TYPE;
 use tokio::time::timeout;
 
-use super::sse::{Cursor, Decoder, Event, TooLarge};
 use crate::fault::Fault;
 use crate::host::note;
 use crate::message::Message;
@@ -42,10 +41,8 @@ struct Allowance {
 
 impl Answer {
     pub(super) fn new(response: Response<Body>) -> Self {
-        let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
-        let kind = kind.and_then(|kind| kind.split(';').next()).unwrap_or_default();
         Self {
-            decoder: kind.trim().eq_ignore_ascii_case("text/event-stream").then(Decoder::default),
+            decoder: is_event_stream(response.headers()).then(Decoder::default),
             body: response.into_body(),
             chunk: Bytes::new(),
             messages: VecDeque::new(),

@@ -16,7 +16,6 @@ mod http_sse;
 mod marks;
 mod outage;
 mod session;
-mod sse;
 mod stateless;
 mod streamable;
 mod translate;

@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use broker_client::proto::sse::Cursor;
 use http::StatusCode;
 use tokio::time::{Instant, sleep};
 
 use super::channel::Channel;
-use super::sse::Cursor;
 use super::wire::{Cause, Wire};
 use crate::fault::{Fault, Kind};
 use crate::message::Message;

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, Read};
 
 use broker_client::blocking::Client;
+use broker_client::proto::challenge::{self, Item};
 use broker_client::proto::{Resource, parse_web_url};
 use broker_client::{Secret, Token, TokenRequest};
 use url::Url;
@@ -130,7 +131,6 @@ impl Question {
 
 /// Whether one of a `WWW-Authenticate` header's challenges is `Bearer`.
 fn offers_bearer(header: &str) -> bool {
-    let unquoted = header.split('"').step_by(2);
-    let mut schemes = unquoted.flat_map(|text| text.split(',')).map(str::split_whitespace);
-    schemes.any(|mut words| words.next().is_some_and(|word| word.eq_ignore_ascii_case("bearer")))
+    challenge::items(header)
+        .any(|item| matches!(item, Item::Word(scheme) if scheme.eq_ignore_ascii_case("bearer")))
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use broker_client::proto::sse::is_event_stream;
 use broker_client::{Client, Target};
 use http::StatusCode;
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -23,7 +24,7 @@ async fn ask(broker: &Client, target: Target) -> Option<bool> {
     if [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&answer.status()) {
         return Some(false);
     }
-    if answer.headers().get(CONTENT_TYPE)?.as_bytes().starts_with(b"text/event-stream") {
+    if is_event_stream(answer.headers()) {
         return Some(true);
     }
     // An error will do, such as for want of a session, when it is in JSON-RPC.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use broker_proto::send::MAX_BODY_BYTES;
+use broker_proto::sse::{self, is_event_stream};
 use broker_proto::{ApiError, ErrorCode};
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
@@ -24,7 +25,6 @@ use super::leased::Leased;
 use crate::{Client, Error, Target, Via};
 
 const SESSION_ID: &str = "mcp-session-id";
-const EVENT_STREAM: &str = "text/event-stream";
 
 pub(super) type Chunks = BoxStream<'static, Result<Bytes, Error>>;
 type Events = BoxStream<'static, Result<Sse, sse_stream::Error>>;
@@ -78,7 +78,7 @@ impl Backend {
             return Err(refused("the broker adds the credential, so leave auth_header unset"));
         }
         let accepted = match method {
-            Method::GET => EVENT_STREAM,
+            Method::GET => sse::MEDIA_TYPE,
             _ => "application/json, text/event-stream",
         };
         let mut request = Request::builder().method(method).header(ACCEPT, accepted);
@@ -133,8 +133,7 @@ impl Backend {
         let bounded = body.map(move |chunk| {
             let chunk = chunk?;
             if taken.fetch_add(chunk.len(), Ordering::Relaxed) > MAX_BODY_BYTES {
-                let message = format!("an event is larger than {} MiB", MAX_BODY_BYTES >> 20);
-                return Err(Error::from(ApiError::new(ErrorCode::OutcomeUnknown, message)));
+                return Err(Error::from(ApiError::new(ErrorCode::OutcomeUnknown, sse::TooLarge)));
             }
             Ok(chunk)
         });
@@ -173,8 +172,10 @@ impl StreamableHttpClient for Backend {
             return successful(&response).map(|()| StreamableHttpPostResponse::Accepted);
         };
         let is_discovery = matches!(request.request, ClientRequest::DiscoverRequest(_));
-        let has_events = status.is_success() && is_stream(&response);
-        if is_discovery && !has_events && status != StatusCode::TOO_MANY_REQUESTS {
+        let has_events = status.is_success() && is_event_stream(response.headers());
+        // An outage says nothing about which revision the server speaks.
+        let is_outage = matches!(status.as_u16(), 429 | 502..=504);
+        if is_discovery && !has_events && !is_outage {
             let reply = match self.read_message(response.into_body()).await {
                 Ok(result @ ServerJsonRpcMessage::Response(_)) if status.is_success() => result,
                 Ok(ServerJsonRpcMessage::Error(refusal)) if !offers_handshake(&refusal.error) => {
@@ -200,7 +201,7 @@ impl StreamableHttpClient for Backend {
         }
         successful(&response)?;
         let session = header(&response, SESSION_ID).map(str::to_owned);
-        Ok(if is_stream(&response) {
+        Ok(if is_event_stream(response.headers()) {
             StreamableHttpPostResponse::Sse(self.read_events(response.into_body()), session)
         } else {
             StreamableHttpPostResponse::Json(
@@ -240,7 +241,7 @@ impl StreamableHttpClient for Backend {
             self.send(Method::GET, None, session.as_deref(), auth_header, headers).await?;
         if !matches!(response.status().as_u16(), 404 | 405) {
             successful(&response)?;
-            if is_stream(&response) {
+            if is_event_stream(response.headers()) {
                 return Ok(self.read_events(response.into_body()));
             }
         }
@@ -262,11 +263,6 @@ fn successful(response: &Response<Chunks>) -> Result<(), Failure> {
     }
     let retry_after = header(response, "retry-after").map(str::to_owned);
     Err(HttpStatusError::new(response.status().as_u16(), retry_after).into())
-}
-
-fn is_stream(response: &Response<Chunks>) -> bool {
-    let kind = header(response, CONTENT_TYPE.as_str()).and_then(|kind| kind.split(';').next());
-    kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case(EVENT_STREAM))
 }
 
 fn header<'a>(response: &'a Response<Chunks>, name: &str) -> Option<&'a str> {

@@ -198,7 +198,7 @@ impl Scoped {
         let unknown =
             || ApiError::new(ErrorCode::NotFound, format!("no login is named {}", self.target));
         let grant = grant.ok_or_else(unknown)?;
-        Ok(Target::from(grant.resource).with_account(grant.account))
+        Ok(Target::from(grant.url).with_account(grant.account))
     }
 
     /// Brings its own provider, and so leaves the process's default one alone.

@@ -1,12 +1,10 @@
 //! Grants' names and accounts' labels. Both are lower case, and safe in a file name and a shell.
 
 use broker_proto::text::excerpt;
-use broker_proto::{ApiError, DEFAULT_ACCOUNT, ErrorCode, is_loopback};
-use url::{Host, Url};
+use broker_proto::{ApiError, DEFAULT_ACCOUNT, ErrorCode, host_label};
+use url::Url;
 
 const MAX_BYTES: usize = 64;
-/// Labels of a host that say nothing about whose it is.
-const GENERIC: [&str; 4] = ["mcp", "api", "www", "app"];
 
 pub(crate) fn check_name(name: &str) -> Result<String, ApiError> {
     normalize(name, "name", "._-")
@@ -18,15 +16,7 @@ pub(super) fn account_label(account: Option<&str>) -> Result<String, ApiError> {
 
 /// `mcp.linear.app` gives `linear`, and `linear-work` for the account `work`.
 pub(crate) fn derive_name(url: &Url, account: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let host = url.host_str().unwrap_or_default();
-    let label = match url.host() {
-        _ if is_loopback(url) => "localhost",
-        Some(Host::Domain(_)) => {
-            let before_suffix = host.rsplit_once('.').map_or(host, |(labels, _)| labels);
-            before_suffix.split('.').find(|label| !GENERIC.contains(label)).unwrap_or(before_suffix)
-        }
-        _ => host,
-    };
+    let label = host_label(url);
     let wish =
         if account == DEFAULT_ACCOUNT { label.to_owned() } else { format!("{label}-{account}") };
     let words = wish.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());

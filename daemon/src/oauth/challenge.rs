@@ -1,6 +1,6 @@
-//! `WWW-Authenticate`, as real servers write it: commas missing, values unquoted, several schemes
-//! and several headers.
+//! What a resource asks for in `WWW-Authenticate`, which may have several schemes and headers.
 
+use broker_proto::challenge::{self, Item};
 use http::HeaderMap;
 
 use super::scope;
@@ -39,7 +39,7 @@ impl Challenge {
     fn take_in(&mut self, header: &str) {
         // Parameters before any scheme are taken to be OAuth's.
         let mut is_oauth = true;
-        for item in Items(header) {
+        for item in challenge::items(header) {
             match item {
                 Item::Word(scheme) if scheme.eq_ignore_ascii_case("bearer") => {
                     is_oauth = true;
@@ -63,55 +63,6 @@ impl Challenge {
             }
         }
     }
-}
-
-enum Item<'a> {
-    Word(&'a str),
-    Parameter(&'a str, String),
-}
-
-struct Items<'a>(&'a str);
-
-impl<'a> Iterator for Items<'a> {
-    type Item = Item<'a>;
-
-    fn next(&mut self) -> Option<Item<'a>> {
-        self.0 = self.0.trim_start_matches(|c| is_separator(c) || c == '=');
-        let name = self.take_until(|c| is_separator(c) || c == '=');
-        match self.0.trim_start().strip_prefix('=') {
-            _ if name.is_empty() => None,
-            None => Some(Item::Word(name)),
-            Some(rest) => {
-                self.0 = rest.trim_start();
-                Some(Item::Parameter(name, self.value()))
-            }
-        }
-    }
-}
-
-impl<'a> Items<'a> {
-    fn value(&mut self) -> String {
-        let mut characters = self.0.chars();
-        let Some(quote) = characters.next().filter(|c| ['"', '\''].contains(c)) else {
-            return self.take_until(is_separator).to_owned();
-        };
-        let mut value = String::new();
-        while let Some(c) = characters.next().filter(|c| *c != quote) {
-            value.extend(if c == '\\' { characters.next() } else { Some(c) });
-        }
-        self.0 = characters.as_str();
-        value
-    }
-
-    fn take_until(&mut self, ends: impl Fn(char) -> bool) -> &'a str {
-        let (taken, rest) = self.0.split_at(self.0.find(ends).unwrap_or(self.0.len()));
-        self.0 = rest;
-        taken
-    }
-}
-
-fn is_separator(c: char) -> bool {
-    c == ',' || c == ';' || c.is_whitespace()
 }
 
 #[cfg(test)]
@@ -165,7 +116,7 @@ mod tests {
         fn any_text_ends_in_fewer_items_than_bytes(
             header in r#"(Bearer|scope|[=,;"'\\ aé\t]){0,40}"#,
         ) {
-            prop_assert!(Items(&header).count() <= header.len());
+            prop_assert!(challenge::items(&header).count() <= header.len());
         }
 
         #[test]

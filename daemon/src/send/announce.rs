@@ -4,6 +4,8 @@
 
 use std::sync::{Arc, Weak};
 
+use broker_proto::sse::{Decoder, Event};
+use bytes::Bytes;
 use parking_lot::Mutex;
 use url::Url;
 
@@ -32,7 +34,8 @@ impl Announced {
             all: self.clone(),
             grant_id: grant_id.to_owned(),
             stream_url: stream_url.clone(),
-            prelude: Some(Vec::new()),
+            decoder: Some(Decoder::default()),
+            seen: 0,
             _found: None,
         }
     }
@@ -43,21 +46,17 @@ pub(super) struct Watcher {
     grant_id: String,
     stream_url: Url,
     /// `None` once the first event has passed.
-    prelude: Option<Vec<u8>>,
+    decoder: Option<Decoder>,
+    seen: usize,
     _found: Option<Arc<Endpoint>>,
 }
 
 impl Watcher {
-    pub(super) fn see(&mut self, chunk: &[u8]) {
-        let Some(prelude) = &mut self.prelude else { return };
-        prelude.extend(chunk.iter().take(MAX_PRELUDE_BYTES - prelude.len()));
-        let event = first_event(&String::from_utf8_lossy(prelude));
-        if event.is_some() || prelude.len() == MAX_PRELUDE_BYTES {
-            self.prelude = None;
-        }
-        let url = event
-            .filter(|(kind, _)| kind == "endpoint")
-            .and_then(|(_, data)| self.stream_url.join(&data).ok());
+    pub(super) fn see(&mut self, chunk: &Bytes) {
+        let Some(event) = self.first_event(chunk).filter(|event| event.kind == b"endpoint") else {
+            return;
+        };
+        let url = self.stream_url.join(&String::from_utf8_lossy(&event.data)).ok();
         if let Some(mut url) = url.filter(|url| url.origin() == self.stream_url.origin()) {
             url.set_fragment(None);
             let endpoint =
@@ -67,21 +66,19 @@ impl Watcher {
             all.push(Arc::downgrade(endpoint));
         }
     }
-}
 
-/// The type and data of the first complete event that has data.
-fn first_event(stream: &str) -> Option<(String, String)> {
-    let stream = stream.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    let (complete, _) = stream.rsplit_once("\n\n")?;
-    complete.split("\n\n").find_map(|event| {
-        let field = |name: &str| {
-            event
-                .lines()
-                .find_map(|line| line.strip_prefix(name))
-                .map(|value| value.trim().to_owned())
-        };
-        Some((field("event:").unwrap_or_default(), field("data:").filter(|data| !data.is_empty())?))
-    })
+    /// The stream's first event that has data, if this chunk completes it.
+    fn first_event(&mut self, chunk: &Bytes) -> Option<Event> {
+        let decoder = self.decoder.as_mut()?;
+        let mut unread = chunk.slice(..chunk.len().min(MAX_PRELUDE_BYTES - self.seen));
+        self.seen += unread.len();
+        let event = std::iter::from_fn(|| decoder.decode(&mut unread).ok()?)
+            .find(|event| !event.data.trim_ascii().is_empty());
+        if event.is_some() || self.seen == MAX_PRELUDE_BYTES {
+            self.decoder = None;
+        }
+        event
+    }
 }
 
 #[cfg(test)]
@@ -93,7 +90,7 @@ mod tests {
     fn allowed_after(stream: &str, chunk_size: usize, url: &str) -> bool {
         let all = Announced::default();
         let mut watcher = all.watch("grant", &"https://a.example/sse".parse().unwrap());
-        stream.as_bytes().chunks(chunk_size).for_each(|chunk| watcher.see(chunk));
+        stream.as_bytes().chunks(chunk_size).for_each(|chunk| watcher.see(&chunk.to_vec().into()));
         let url = url.parse().unwrap();
         let is_allowed = all.allows("grant", &url);
         assert!(!all.allows("other", &url));

@@ -13,9 +13,9 @@ mod verify;
 use std::sync::Arc;
 
 use axum::response::Response;
+use broker_proto::sse::is_event_stream;
 use broker_proto::{ApiError, ErrorCode, Resource};
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Method};
 
 use self::announce::Announced;
@@ -106,10 +106,7 @@ impl Sender {
             && (exchange.access.is_owner() || Resource::from(exchange.url) == *resource);
         let until_logout = grant.until_logout();
         let (response, served) = exchange.with_grant(grant, &until_logout).await?;
-        let is_stream = response.headers().get(CONTENT_TYPE).is_some_and(|kind| {
-            kind.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream")
-        });
-        let watcher = (may_announce && is_stream)
+        let watcher = (may_announce && is_event_stream(response.headers()))
             .then(|| self.announced.watch(&grant.id, &exchange.outgoing.url));
         Ok((response, Guard { bearer: served.token.value.clone(), until_logout, watcher }))
     }

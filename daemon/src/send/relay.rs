@@ -4,17 +4,20 @@ use std::io;
 
 use axum::body::Body;
 use axum::response::Response;
-use broker_proto::{ApiError, ErrorCode, Secret};
+use broker_proto::sse::is_event_stream;
+use broker_proto::{ApiError, ErrorCode, Secret, send};
 use bytes::Bytes;
 use futures_util::stream::try_unfold;
 use http::header::{CONTENT_ENCODING, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::announce::Watcher;
 use super::headers;
 use super::mask::Masker;
+
+const STREAM_URL: HeaderName = HeaderName::from_static(send::URL);
 
 /// What an answer to a request with a credential is subject to.
 pub(super) struct Guard {
@@ -43,6 +46,9 @@ pub(super) fn relay(
         check_decoded(&headers)?;
     }
     headers::strip(&mut headers);
+    if is_event_stream(&headers) {
+        headers.extend(upstream.url().as_str().parse().map(|url| (STREAM_URL, url)));
+    }
     let mut relay = Relay {
         upstream: Some(upstream),
         masker: None,

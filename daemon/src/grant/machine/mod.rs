@@ -223,6 +223,7 @@ impl Machine {
         GrantStatus {
             name: terms.name.clone(),
             resource: terms.resource.to_string(),
+            url: terms.url.to_string(),
             account: terms.account.clone(),
             state: if reason.is_some() { GrantState::Required } else { GrantState::Authorized },
             reason: reason.map(str::to_owned),

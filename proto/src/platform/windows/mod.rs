@@ -17,7 +17,7 @@ pub(crate) fn state_folder(user: &BaseDirs) -> PathBuf {
 pub(crate) fn socket(home: &Path) -> PathBuf {
     let folder = one_spelling(home).to_string_lossy().to_lowercase();
     let user = current_user().unwrap_or_default();
-    format!(r"\\.\pipe\oauth-broker-{user}-{:016x}", fnv1a(folder.as_bytes())).into()
+    format!(r"\\.\pipe\oauth-broker-{user}-{:016x}", crate::home::fnv1a(folder.as_bytes())).into()
 }
 
 /// Resolves links and short names, with the same result before and after the folder is made.
@@ -27,12 +27,6 @@ fn one_spelling(path: &Path) -> PathBuf {
         (Err(_), Some(parent), Some(name)) => one_spelling(parent).join(name),
         (Err(_), ..) => path.to_owned(),
     }
-}
-
-/// Every version has to arrive at the same name, which std's hasher does not promise.
-fn fnv1a(bytes: &[u8]) -> u64 {
-    let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
-    bytes.iter().fold(0xcbf2_9ce4_8422_2325, mix)
 }
 
 /// Makes a folder, and its parents, that only this user can enter.

@@ -3,31 +3,43 @@
 use std::mem::take;
 use std::time::Duration;
 
-use broker_client::proto::send::MAX_BODY_BYTES;
 use bytes::{Buf, Bytes};
-use http::HeaderValue;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue};
 
-/// `retry` is obeyed within these bounds, which keep off a busy loop and an endless wait.
-const RETRY_MILLIS: (u64, u64) = (10, 300_000);
+use crate::send::MAX_BODY_BYTES;
+
+pub const MEDIA_TYPE: &str = "text/event-stream";
+
+/// A shorter `retry` would be a busy loop.
+const LEAST_RETRY_MILLIS: u64 = 10;
 const DATA: &[u8] = b"data: ";
 
-pub(super) struct Event {
-    pub(super) kind: Vec<u8>,
-    pub(super) data: Bytes,
+/// Whether a message with these headers is a stream of events.
+pub fn is_event_stream(headers: &HeaderMap) -> bool {
+    let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()?.split(';').next());
+    kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case(MEDIA_TYPE))
+}
+
+pub struct Event {
+    /// Empty when the event names no type.
+    pub kind: Vec<u8>,
+    pub data: Bytes,
 }
 
 /// Where and when a stream that was cut is resumed.
 #[derive(Clone, Default)]
-pub(super) struct Cursor {
-    pub(super) last_id: Option<HeaderValue>,
-    pub(super) retry: Option<Duration>,
+pub struct Cursor {
+    pub last_id: Option<HeaderValue>,
+    pub retry: Option<Duration>,
 }
 
-#[derive(Debug)]
-pub(super) struct TooLarge;
+#[derive(Debug, thiserror::Error)]
+#[error("an event is larger than {} MiB", MAX_BODY_BYTES >> 20)]
+pub struct TooLarge;
 
 #[derive(Default)]
-pub(super) struct Decoder {
+pub struct Decoder {
     cursor: Cursor,
     line: Vec<u8>,
     is_past_first_line: bool,
@@ -40,16 +52,16 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub(super) fn starting_at(cursor: Cursor) -> Self {
+    pub fn starting_at(cursor: Cursor) -> Self {
         Self { cursor, ..Self::default() }
     }
 
-    pub(super) fn cursor(&self) -> Cursor {
+    pub fn cursor(&self) -> Cursor {
         self.cursor.clone()
     }
 
     /// Consumes `input` up to the end of the next event, or all of it.
-    pub(super) fn decode(&mut self, input: &mut Bytes) -> Result<Option<Event>, TooLarge> {
+    pub fn decode(&mut self, input: &mut Bytes) -> Result<Option<Event>, TooLarge> {
         while let Some(&first) = input.first() {
             if take(&mut self.after_carriage_return) && first == b'\n' {
                 input.advance(1);
@@ -97,8 +109,7 @@ impl Decoder {
             (b"retry", _) => {
                 if let Some(millis) = str::from_utf8(value).ok().and_then(|text| text.parse().ok())
                 {
-                    let millis = u64::clamp(millis, RETRY_MILLIS.0, RETRY_MILLIS.1);
-                    self.cursor.retry = Some(Duration::from_millis(millis));
+                    self.cursor.retry = Some(Duration::from_millis(LEAST_RETRY_MILLIS.max(millis)));
                 }
             }
             _ => {}
