@@ -24,7 +24,7 @@ impl Broker {
         Arc::new(Self {
             logins: Logins::new(services.clone(), registry.clone()),
             sender: Sender::new(services.clone(), registry.clone()),
-            shares: Shares::new(services.home.path()),
+            shares: Shares::new(services.home.path(), registry.clone()),
             services,
             registry,
             service,

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use broker_proto::{ApiError, ErrorCode, KeyPlace, Secret};
+use hyper_util::client::proxy::matcher::Matcher;
 use parking_lot::Mutex;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Deserializer, de};
 
-use crate::{net, platform};
+use crate::platform;
 
 const MAX_BYTES: u64 = 64 * 1024;
 
@@ -186,12 +187,17 @@ fn key_place<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<KeyPla
 
 fn proxy<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
     let proxy = Secret::from(Secret::deserialize(deserializer)?.expose().trim());
-    if !proxy.expose().is_empty() && !net::is_proxy_url(proxy.expose()) {
+    if !proxy.expose().is_empty() && !is_proxy_url(proxy.expose()) {
         return Err(de::Error::custom(
             "expected a proxy such as \"http://proxy.example.com:3128\"",
         ));
     }
     Ok(Some(proxy))
+}
+
+pub(crate) fn is_proxy_url(text: &str) -> bool {
+    let anywhere = http::Uri::from_static("https://example.com");
+    Matcher::builder().all(text.trim()).build_lossy().intercept(&anywhere).is_some()
 }
 
 #[cfg(test)]

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use broker_proto::{ApiError, ErrorCode, VERSION};
 
-use crate::api::{Door, Guests};
+use crate::access::Access;
+use crate::api::{Door, Guests, serve_shared};
 use crate::audit::{Line, Outcome};
 use crate::broker::Broker;
 use crate::grant::Grant;
 use crate::platform::{Listener, Signal, Signals, Startup};
 use crate::services::Services;
-use crate::share::{Access, Shares};
-use crate::shutdown::{Phase, StopOrder};
+use crate::shutdown::{Phase, Stop, StopOrder};
 
 /// How long requests in progress may hold up a stop. Refreshes may take as long as they need.
 const REQUEST_GRACE: Duration = Duration::from_secs(10);
@@ -29,7 +29,7 @@ pub(crate) async fn serve(services: Services, startup: Startup) -> io::Result<()
     services.ownership.publish_pid();
     let mut listener = Listener::main(&socket).map_err(in_socket)?;
     let broker = Broker::new(services, startup.service());
-    Shares::restore(&broker).await;
+    broker.shares.restore(&|socket| serve_shared(&broker, socket)).await;
     startup.ready()?;
     Line::default().detail(VERSION).write(Outcome::DaemonStarted);
 
@@ -40,15 +40,16 @@ pub(crate) async fn serve(services: Services, startup: Startup) -> io::Result<()
 
     let door = Door::new(broker.clone(), Access::Owner, Guests::default());
     let mut stopped = std::pin::pin!(until_stopped(&broker));
-    let mut was_signalled = false;
+    // A first signal does not cost a token that is only in memory. A second one does.
+    let mut next_stop = Stop::IfSaved;
     let order = loop {
         tokio::select! {
             never = door.serve(&mut listener) => match never {},
             order = &mut stopped => break order,
             signal = signals.next() => match signal {
                 Signal::Stop => {
-                    let is_first = !std::mem::replace(&mut was_signalled, true);
-                    tokio::spawn(stop_for_signal(broker.clone(), is_first));
+                    let stop = std::mem::replace(&mut next_stop, Stop::Regardless);
+                    tokio::spawn(keep_asking_to_stop(broker.clone(), stop));
                 }
                 Signal::CheckSocket => listener = reopen_if_gone(listener, &broker.services),
             },
@@ -74,9 +75,8 @@ fn reopen_if_gone(listener: Listener, services: &Services) -> Listener {
     Listener::main(&services.home.socket()).unwrap_or(listener)
 }
 
-/// A first signal does not cost a token that is only in memory. A second one does.
-async fn stop_for_signal(broker: Arc<Broker>, is_first: bool) {
-    while let Ok(Err(_refusal)) = broker.services.shutdown.request(!is_first).await {
+async fn keep_asking_to_stop(broker: Arc<Broker>, stop: Stop) {
+    while let Ok(Err(_refusal)) = broker.services.shutdown.request(stop).await {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
@@ -86,7 +86,7 @@ async fn until_stopped(broker: &Arc<Broker>) -> Option<StopOrder> {
     let shutdown = &broker.services.shutdown;
     loop {
         let order = shutdown.next_order().await?;
-        match drain(broker, order.force).await {
+        match drain(broker, order.stop).await {
             Ok(()) => return Some(order),
             Err(refusal) => {
                 shutdown.enter(Phase::Running);
@@ -96,16 +96,16 @@ async fn until_stopped(broker: &Arc<Broker>) -> Option<StopOrder> {
     }
 }
 
-async fn drain(broker: &Broker, force: bool) -> Result<(), ApiError> {
+async fn drain(broker: &Broker, stop: Stop) -> Result<(), ApiError> {
     let shutdown = &broker.services.shutdown;
-    check_saved(broker, force).await?;
+    check_saved(broker, stop).await?;
     // Other grants may still refresh meanwhile, so that one slow server does not hold them all up.
     broker.registry.let_flights_land().await;
     shutdown.enter(Phase::Draining);
     broker.logins.cancel_all();
     broker.registry.all().iter().for_each(Grant::resend_now);
     shutdown.essential_work_done().await;
-    check_saved(broker, force).await?;
+    check_saved(broker, stop).await?;
     shutdown.enter(Phase::Closing);
     let _ = tokio::time::timeout(REQUEST_GRACE, shutdown.requests_done()).await;
     // One of those requests may have been a logout.
@@ -113,10 +113,10 @@ async fn drain(broker: &Broker, force: bool) -> Result<(), ApiError> {
     Ok(())
 }
 
-async fn check_saved(broker: &Broker, force: bool) -> Result<(), ApiError> {
+async fn check_saved(broker: &Broker, stop: Stop) -> Result<(), ApiError> {
     let unsaved = broker.registry.flush().await;
     let key = broker.registry.mend_key().await;
-    if force {
+    if stop == Stop::Regardless {
         return Ok(());
     }
     if unsaved.is_empty() {

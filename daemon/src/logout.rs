@@ -8,6 +8,7 @@ use crate::broker::Broker;
 use crate::caller::Caller;
 use crate::grant::{LoggedOut, Lookup, Wanted};
 use crate::oauth::{Failure, Revocation};
+use crate::task;
 
 pub(crate) async fn log_out(
     broker: &Broker,
@@ -27,7 +28,7 @@ pub(crate) async fn log_out(
     if forget {
         broker.shares.withdraw(&grant.id).await;
         let cache = broker.services.home.cache(terms.resource.as_str(), &terms.account);
-        let _ = crate::blocking(|| std::fs::remove_dir_all(cache)).await;
+        let _ = task::blocking(|| std::fs::remove_dir_all(cache)).await;
     }
     let outcome = if forget { Outcome::Forgotten } else { Outcome::LoggedOut };
     Line { grant: Some((&terms.name, &terms.resource)), ..Line::by(caller) }.write(outcome);
@@ -74,6 +75,7 @@ async fn without_grant(
 ) -> Result<LogoutOutcome, ApiError> {
     let unrevoked = |name, note| Ok(LogoutOutcome { name, revoked: false, notes: vec![note] });
     if forget && let Some(aside) = broker.registry.forget_damaged(wanted).await.map_err(stuck)? {
+        broker.shares.withdraw(&aside.grant_id).await;
         let file = aside.file.display();
         let note = format!("Its file could not be read, so nothing was revoked. It is now {file}.");
         return unrevoked(aside.name, printable(&note));

@@ -4,6 +4,7 @@
 // A console program would open a window at each logon.
 #![cfg_attr(not(test), windows_subsystem = "windows")]
 
+mod access;
 mod api;
 mod audit;
 mod broker;
@@ -25,6 +26,7 @@ mod send;
 mod services;
 mod share;
 mod shutdown;
+mod task;
 #[cfg(test)]
 mod testing;
 mod vault;
@@ -33,7 +35,6 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use broker_proto::{EXIT_ALREADY_RUNNING, Home, VERSION};
-use tokio::task::JoinHandle;
 
 use crate::ownership::Ownership;
 use crate::platform::{Mode, Startup};
@@ -96,14 +97,4 @@ fn run(mode: Mode) -> io::Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(lifecycle::serve(Services::new(home, ownership), startup))?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Runs work that blocks on a thread of its own.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    finished(tokio::task::spawn_blocking(work)).await
-}
-
-/// The result of a task that nothing aborts.
-async fn finished<T>(task: JoinHandle<T>) -> T {
-    task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

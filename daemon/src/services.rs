@@ -9,7 +9,7 @@ use tokio::sync::broadcast;
 use crate::config::ConfigFile;
 use crate::net::Net;
 use crate::ownership::Ownership;
-use crate::shutdown::Shutdown;
+use crate::shutdown::{Shutdown, Stop};
 
 /// A subscriber that falls further behind than this is told to read the status again.
 const EVENT_BACKLOG: usize = 256;
@@ -51,7 +51,7 @@ impl Services {
         if self.ownership.still_holds() {
             return Ok(());
         }
-        self.shutdown.request(true);
+        self.shutdown.request(Stop::Regardless);
         Err(io::Error::other("the daemon has lost its lock, so it is stopping"))
     }
 }

@@ -17,8 +17,15 @@ pub(crate) enum Phase {
     Closing,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    /// Refused while a token or the vault key is only in memory.
+    IfSaved,
+    Regardless,
+}
+
 pub(crate) struct StopOrder {
-    pub(crate) force: bool,
+    pub(crate) stop: Stop,
     pub(crate) verdict: oneshot::Sender<Result<(), ApiError>>,
 }
 
@@ -82,9 +89,9 @@ impl Shutdown {
     }
 
     /// The verdict comes once the lock is free, or the daemon has refused to stop.
-    pub(crate) fn request(&self, force: bool) -> oneshot::Receiver<Result<(), ApiError>> {
+    pub(crate) fn request(&self, stop: Stop) -> oneshot::Receiver<Result<(), ApiError>> {
         let (verdict, receiver) = oneshot::channel();
-        let _ = self.orders.send(StopOrder { force, verdict });
+        let _ = self.orders.send(StopOrder { stop, verdict });
         receiver
     }
 

@@ -20,11 +20,11 @@ use tokio::task::AbortHandle;
 
 use super::intake::Intake;
 use super::wire::Refusal;
+use crate::access::Access;
 use crate::audit::{Line, Outcome};
 use crate::broker::Broker;
 use crate::caller::Caller;
 use crate::platform::{self, Listener, Peer, Stream};
-use crate::share::Access;
 
 const OWNER_SEATS: usize = 4096;
 const SHARE_SEATS: usize = 256;

@@ -21,9 +21,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::door::{Activity, Doing};
 use super::wire::Refusal;
 use super::{Context, routes};
+use crate::access::Access;
 use crate::broker::Broker;
 use crate::caller::Caller;
-use crate::share::Access;
 
 const MAX_JSON_BYTES: usize = 1024 * 1024;
 /// Bodies up to this size take nothing from the budget, so they never wait behind large ones.

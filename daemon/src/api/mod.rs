@@ -1,15 +1,19 @@
 //! The HTTP API, with one handler per request. None returns a refresh token. `docs/protocol.md`
 //! describes it.
 
-mod admin;
 mod door;
 mod events;
 mod intake;
+mod log;
 mod logins;
+mod logout;
 mod openapi;
 mod send;
+mod shares;
 mod status;
+mod stop;
 mod token;
+mod vault;
 mod wire;
 
 use std::sync::Arc;
@@ -19,9 +23,10 @@ use axum::routing::{any, delete, get, post};
 use broker_proto::{ApiError, ErrorCode};
 
 pub(crate) use self::door::{Door, Guests};
+pub(crate) use self::shares::serve_shared;
 use self::wire::Refusal;
+use crate::access::Access;
 use crate::broker::Broker;
-use crate::share::Access;
 
 /// The daemon, as one socket sees it.
 #[derive(Clone)]
@@ -49,14 +54,14 @@ fn routes(context: Context) -> Router {
         .route("/v1/logins", post(logins::start_login))
         .route("/v1/logins/{id}", get(logins::wait_login).delete(logins::cancel_login))
         .route("/v1/logins/{id}/redirect", post(logins::paste_redirect))
-        .route("/v1/grants/{name}", delete(logins::logout))
+        .route("/v1/grants/{name}", delete(logout::logout))
         .route("/v1/diagnosis", post(logins::diagnose))
-        .route("/v1/log", get(status::log))
-        .route("/v1/shares", post(admin::share).delete(admin::end_share))
-        .route("/v1/vault/check", post(admin::check_vault))
-        .route("/v1/vault/move", post(admin::move_vault_key))
-        .route("/v1/vault/reset", post(admin::reset_vault))
-        .route("/v1/daemon/stop", post(admin::stop))
+        .route("/v1/log", get(log::log))
+        .route("/v1/shares", post(shares::share).delete(shares::end_share))
+        .route("/v1/vault/check", post(vault::check_vault))
+        .route("/v1/vault/move", post(vault::move_vault_key))
+        .route("/v1/vault/reset", post(vault::reset_vault))
+        .route("/v1/daemon/stop", post(stop::stop))
         .route("/v1/openapi.json", get(openapi::describe))
         .fallback(no_route)
         .method_not_allowed_fallback(no_route)

@@ -5,7 +5,7 @@ use broker_proto::ErrorBody;
 use utoipa::OpenApi;
 use utoipa::openapi::{self, ContentBuilder, Ref, ResponseBuilder};
 
-use super::{admin, events, logins, send, status, token};
+use super::{events, log, logins, logout, send, shares, status, stop, token, vault};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -20,20 +20,20 @@ use super::{admin, events, logins, send, status, token};
         send::send,
         send::send_with,
         status::status,
-        status::log,
+        log::log,
         events::events,
         logins::start_login,
         logins::wait_login,
         logins::cancel_login,
         logins::paste_redirect,
-        logins::logout,
+        logout::logout,
         logins::diagnose,
-        admin::share,
-        admin::end_share,
-        admin::check_vault,
-        admin::move_vault_key,
-        admin::reset_vault,
-        admin::stop,
+        shares::share,
+        shares::end_share,
+        vault::check_vault,
+        vault::move_vault_key,
+        vault::reset_vault,
+        stop::stop,
         describe,
     ),
     components(schemas(ErrorBody)),

@@ -1,8 +1,7 @@
 use axum::Json;
 use axum::extract::State;
 use broker_proto::{
-    ApiError, DaemonStatus, ErrorCode, LogEntry, PendingLogin, Resource, Status, Target, VERSION,
-    VaultStatus,
+    ApiError, DaemonStatus, ErrorCode, PendingLogin, Resource, Status, Target, VERSION, VaultStatus,
 };
 use serde::Deserialize;
 
@@ -20,7 +19,7 @@ pub(super) struct Filter {
 }
 
 impl Filter {
-    fn target(self) -> Option<Target> {
+    pub(super) fn target(self) -> Option<Target> {
         Some(Target { target: self.target?, account: self.account })
     }
 }
@@ -58,7 +57,7 @@ async fn for_owner(
         vault: VaultStatus { problem, ..registry.vault_status() },
         grants: Vec::new(),
         logins: broker.logins.pending(),
-        shares: broker.shares.status(registry).await,
+        shares: broker.shares.status().await,
     };
     let Some(target) = target else {
         status.grants = registry.all().iter().map(|grant| grant.status()).collect();
@@ -69,7 +68,7 @@ async fn for_owner(
     status.grants =
         registry.matching(&target)?.iter().map(|grant| grant.status_with_programs()).collect();
     let is_listed = |name: &String| status.grants.iter().any(|grant| grant.name == *name);
-    status.logins.retain(|login| is_listed(&login.name) || is_for(login, &wanted));
+    status.logins.retain(|login| is_listed(&login.name) || is_for(login, &wanted, &target));
     status.shares.retain(|share| share.grants.iter().any(is_listed));
     if !registry.is_damaged(&wanted) {
         status.vault.unreadable.clear();
@@ -118,52 +117,12 @@ fn daemon() -> DaemonStatus {
     }
 }
 
-fn is_for(login: &PendingLogin, wanted: &Wanted) -> bool {
+fn is_for(login: &PendingLogin, wanted: &Wanted, target: &Target) -> bool {
     match wanted {
         Wanted::Name { name, .. } => login.name == *name,
-        Wanted::Url { url, .. } => login.resource == Resource::from(url).as_str(),
+        Wanted::Url { url, account } => {
+            login.resource == Resource::from(url).as_str()
+                && (target.account.is_none() || login.account == *account)
+        }
     }
-}
-
-#[derive(Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(super) struct Limit {
-    /// How many of the newest lines; 100 when absent.
-    limit: Option<usize>,
-}
-
-/// Read the audit log, oldest line first.
-#[utoipa::path(
-    get,
-    path = "/v1/log",
-    params(Filter, Limit),
-    responses((status = OK, body = Vec<LogEntry>)),
-)]
-pub(super) async fn log(
-    State(Context { broker, .. }): State<Context>,
-    Query(filter): Query<Filter>,
-    Query(limit): Query<Limit>,
-) -> Answer<Vec<LogEntry>> {
-    let target = filter.target();
-    let wanted = target.as_ref().map(Wanted::parse).transpose()?;
-    // The log has no accounts, so with one a URL stands for its grant's name.
-    let name = match (&wanted, target.and_then(|target| target.account)) {
-        (Some(Wanted::Name { name, .. }), _) => Some(name.clone()),
-        (Some(wanted), Some(_)) => {
-            broker.registry.find(wanted, Lookup::Exact).map(|grant| grant.terms().name.clone())
-        }
-        _ => None,
-    };
-    let is_wanted = move |entry: &LogEntry| match &wanted {
-        _ if name.is_some() => entry.name == name,
-        Some(Wanted::Url { url, .. }) => {
-            entry.resource.as_deref() == Resource::from(url).as_str().split('?').next()
-        }
-        _ => true,
-    };
-    let path = broker.services.home.log();
-    Ok(Json(
-        crate::blocking(move || crate::logfile::read(&path, limit.limit.unwrap_or(100), is_wanted))
-            .await,
-    ))
 }

@@ -91,7 +91,11 @@ pub(super) async fn check_lease(
     let grant = broker.registry.by_id(id).ok_or_else(|| {
         ApiError::new(ErrorCode::LeaseEnded, "the lease has ended: its login is gone")
     })?;
-    grant.check_lease(generation, token, check.answered)?;
+    // An answer that has come does not need its token to be alive any more.
+    match check.answered {
+        true => grant.check_generation(generation)?,
+        false => grant.check_lease(generation, token)?,
+    }
     DONE
 }
 

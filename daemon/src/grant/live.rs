@@ -18,6 +18,7 @@ use crate::clock::Moment;
 use crate::digest::random_id;
 use crate::oauth::{Failure, Reply, Revocation};
 use crate::services::Services;
+use crate::task;
 use crate::vault::Slot;
 
 pub(crate) struct Live {
@@ -34,7 +35,7 @@ impl Live {
     ) -> io::Result<()> {
         self.services.check_ownership()?;
         let slot = self.slot.clone();
-        crate::blocking(move || action(&slot)).await
+        task::blocking(move || action(&slot)).await
     }
 }
 

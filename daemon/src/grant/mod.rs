@@ -162,13 +162,14 @@ impl<W: World> Grant<W> {
         self.machine.lock().check_scopes(scopes)
     }
 
-    pub(crate) fn check_lease(
-        &self,
-        generation: &str,
-        fingerprint: &str,
-        answered: bool,
-    ) -> Result<(), ApiError> {
-        self.machine.lock().check_lease(generation, fingerprint, answered, self.world.now())
+    /// Whether this is still the same login.
+    pub(crate) fn check_generation(&self, generation: &str) -> Result<(), ApiError> {
+        self.machine.lock().check_generation(generation)
+    }
+
+    /// Whether this token of this login may still be sent.
+    pub(crate) fn check_lease(&self, generation: &str, fingerprint: &str) -> Result<(), ApiError> {
+        self.machine.lock().check_lease(generation, fingerprint, self.world.now())
     }
 
     /// The old login serves and rotates until the new one is on disk. If the write fails, it stays.

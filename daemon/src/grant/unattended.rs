@@ -10,6 +10,7 @@ use zeroize::Zeroizing;
 use super::{Ask, Kind, Lookup, Registry};
 use crate::caller::Caller;
 use crate::oauth::{Authority, Failure, FailureKind, Reply, Server};
+use crate::task;
 
 const MAX_JWT_BYTES: u64 = 256 * 1024;
 const IDP_WAIT: Duration = Duration::from_secs(30);
@@ -99,7 +100,7 @@ async fn read_jwt(path: &str) -> Result<Secret, Failure> {
         failure
     };
     let file = path.to_owned();
-    let text = crate::blocking(move || {
+    let text = task::blocking(move || {
         let mut text = Zeroizing::new(String::new());
         std::fs::File::open(file)?.take(MAX_JWT_BYTES).read_to_string(&mut text).map(|_| text)
     });

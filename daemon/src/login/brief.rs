@@ -6,8 +6,9 @@ use url::Url;
 
 use super::options;
 use super::plan::Plan;
+use crate::config::is_proxy_url;
 use crate::grant::{History, Record};
-use crate::net::{Route, is_proxy_url, shown};
+use crate::net::{Route, shown};
 use crate::oauth::scope::{self, OFFLINE_ACCESS, OPENID};
 use crate::oauth::{
     Authority, Client, Credential, Discovery, DpopKey, Explorer, Obstacle, ServerMetadata,

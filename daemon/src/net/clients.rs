@@ -12,6 +12,7 @@ use super::reach::Reach;
 use super::tls::{self, Trust};
 use super::{Connection, NetError, USER_AGENT};
 use crate::platform::uptime;
+use crate::task;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 /// Shorter than most NATs and load balancers remember a quiet connection.
@@ -69,7 +70,7 @@ impl Clients {
         let tls = match (loaded, recipe.trust.clone()) {
             (Some(tls), _) => Ok(tls),
             (None, None) => tls::trusting_nobody(),
-            (None, Some(trust)) => crate::blocking(move || trust.load()).await,
+            (None, Some(trust)) => task::blocking(move || trust.load()).await,
         };
         let tls = tls.map_err(NetError::Untrusted)?;
         let client = build(&recipe, tls.clone())?;

@@ -1,4 +1,4 @@
-//! Every request that leaves the daemon passes through [`Net::open`]: https or loopback only, no
+//! Every request that leaves the daemon gets its client from [`Net::client`]: https or loopback only, no
 //! further inward than the user pointed, and never redirected behind the caller's back.
 
 mod clients;
@@ -22,7 +22,6 @@ use zeroize::Zeroizing;
 
 use self::clients::{Clients, Recipe};
 use self::proxy::Proxy;
-pub(crate) use self::proxy::is_proxy_url;
 use self::reach::{OutOfReach, Reach, literal_address};
 use self::tls::Trust;
 use crate::config::ConfigFile;
@@ -171,10 +170,15 @@ impl Net {
     ) -> Result<Response, NetError> {
         let url = request.url().clone();
         let response = self.client(route, connection, &url).await?.execute(request).await;
-        response.map_err(|error| match error.into() {
-            NetError::NotSent(cause) => NetError::NotSent(cause + &self.detour(route, &url)),
+        response.map_err(|error| self.explain(error, route, &url))
+    }
+
+    /// Why a request failed, with the proxy that it went through, if any.
+    pub(crate) fn explain(&self, error: reqwest::Error, route: &Route, url: &Url) -> NetError {
+        match error.into() {
+            NetError::NotSent(cause) => NetError::NotSent(cause + &self.detour(route, url)),
             error => error,
-        })
+        }
     }
 
     /// The end of a message about a request that goes through a proxy. Otherwise it is empty.

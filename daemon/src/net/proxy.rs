@@ -67,11 +67,6 @@ impl Proxy {
     }
 }
 
-pub(crate) fn is_proxy_url(text: &str) -> bool {
-    let anywhere = http::Uri::from_static("https://example.com");
-    Matcher::builder().all(text.trim()).build_lossy().intercept(&anywhere).is_some()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

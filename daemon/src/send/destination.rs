@@ -6,8 +6,8 @@ use broker_proto::{ApiError, ErrorCode, Resource, Target, parse_web_url, send};
 use http::HeaderMap;
 use url::Url;
 
+use crate::access::Access;
 use crate::grant::{Grant, Lookup, Registry, Wanted};
-use crate::share::Access;
 
 pub(super) struct Destination {
     pub(super) url: Url,

@@ -16,11 +16,11 @@ use url::Url;
 
 use super::Sender;
 use super::outgoing::{Outgoing, authorize};
+use crate::access::Access;
 use crate::caller::Caller;
 use crate::grant::{Ask, Grant, Served};
 use crate::net::{Connection, NetError, Route, shown};
 use crate::oauth::{Challenge, Party, scope};
-use crate::share::Access;
 
 const TOKEN_WAIT: Duration = Duration::from_secs(30);
 
@@ -97,8 +97,8 @@ impl Exchange<'_> {
         until_logout: &CancellationToken,
     ) -> Result<(Response, Served), ApiError> {
         let (net, terms) = (&self.sender.services.net, grant.terms());
-        let client =
-            net.client(&terms.authority.route, Connection::Pooled, &self.outgoing.url).await;
+        let (route, url) = (&terms.authority.route, &self.outgoing.url);
+        let client = net.client(route, Connection::Pooled, url).await;
         let client = client.map_err(|error| self.failed(&error))?;
         // Nothing is awaited between this check of the grant and the send.
         let served = grant.token(ask, self.caller, TOKEN_WAIT).await;
@@ -106,7 +106,8 @@ impl Exchange<'_> {
         let mut request = self.outgoing.request();
         authorize(&mut request, &served)?;
         match until_logout.run_until_cancelled(client.execute(request)).await {
-            Some(response) => Ok((response.map_err(|error| self.failed(&error.into()))?, served)),
+            Some(Ok(response)) => Ok((response, served)),
+            Some(Err(error)) => Err(self.failed(&net.explain(error, route, url))),
             None => Err(ApiError::new(
                 ErrorCode::OutcomeUnknown,
                 "a logout came while the request was under way",

@@ -7,6 +7,9 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
+use crate::access::Access;
+use crate::grant::Grant;
+
 /// These describe one connection, and not the message (RFC 9110, section 7.6.1).
 const HOP_BY_HOP: [&str; 9] = [
     "connection",
@@ -39,8 +42,8 @@ const NOT_FROM_SANDBOXES: [&str; 10] = [
 pub(super) fn check(
     method: &Method,
     headers: &HeaderMap,
-    has_grant: bool,
-    is_sandboxed: bool,
+    grant: Option<&Grant>,
+    access: &Access,
 ) -> Result<(), ApiError> {
     let refuse = |code, what: &dyn std::fmt::Display, why: &str| {
         Err(ApiError::new(code, format_args!("{what} is not allowed {why}")))
@@ -61,7 +64,7 @@ pub(super) fn check(
     }
     if let Some(name) = [AUTHORIZATION, PROXY_AUTHORIZATION]
         .iter()
-        .find(|name| has_grant && headers.contains_key(*name))
+        .find(|name| grant.is_some() && headers.contains_key(*name))
     {
         return refuse(
             ErrorCode::BadRequest,
@@ -72,7 +75,7 @@ pub(super) fn check(
     if method == Method::CONNECT {
         return refuse(ErrorCode::BadRequest, method, "here");
     }
-    if !is_sandboxed {
+    if access.is_owner() {
         return Ok(());
     }
     if ["TRACE", "TRACK"].iter().any(|echo| method.as_str().eq_ignore_ascii_case(echo)) {

@@ -24,11 +24,11 @@ use self::exchange::Exchange;
 use self::outgoing::Outgoing;
 use self::relay::{Guard, relay};
 use self::verify::Trials;
+use crate::access::Access;
 use crate::caller::Caller;
 use crate::grant::{Grant, Registry};
 use crate::net::shown;
 use crate::services::Services;
-use crate::share::Access;
 
 pub(crate) struct Sender {
     services: Arc<Services>,
@@ -59,7 +59,7 @@ impl Sender {
         let Order { name, method, headers, body } = order;
         let Destination { url, grant } =
             Destination::of(&self.registry, access, name, &headers).await?;
-        headers::check(&method, &headers, grant.is_some(), !access.is_owner())?;
+        headers::check(&method, &headers, grant.as_deref(), access)?;
         // A GET may be a stream with no end, which shutdown does not wait for.
         let in_progress =
             (method != Method::GET).then(|| self.services.shutdown.request_in_progress());

@@ -76,7 +76,7 @@ impl Sender {
         }
         drop(quiet_until);
         // Another caller's try may have replaced it, or a logout ended it.
-        match grant.check_lease(&served.generation, &served.token.fingerprint, false) {
+        match grant.check_lease(&served.generation, &served.token.fingerprint) {
             Ok(()) => Ok(served),
             Err(_) => grant.token(ask, caller, wait).await,
         }

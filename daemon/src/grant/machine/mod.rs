@@ -190,19 +190,20 @@ impl Machine {
     }
 
     /// Read-only. Once the request is `answered`, only the login has to be the same one.
+    pub(super) fn check_generation(&self, generation: &str) -> Result<(), ApiError> {
+        if generation != self.record.generation {
+            return Err(self.lease_ended("the login was ended or replaced"));
+        }
+        Ok(())
+    }
+
     pub(super) fn check_lease(
         &self,
         generation: &str,
         fingerprint: &str,
-        answered: bool,
         now: Moment,
     ) -> Result<(), ApiError> {
-        if generation != self.record.generation {
-            return Err(self.lease_ended("the login was ended or replaced"));
-        }
-        if answered {
-            return Ok(());
-        }
+        self.check_generation(generation)?;
         if self.record.ended.is_some() {
             return Err(self.lease_ended("the login has ended"));
         }

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::Registry;
 use super::index::Index;
 use crate::grant::{Grant, Record};
+use crate::task;
 use crate::vault::{Leftover, Slot, Unreadable, Vault, VaultError};
 
 pub(super) struct FailedOpening {
@@ -36,7 +37,7 @@ impl Registry {
         let registry = self.clone();
         // In a task, so that a caller who leaves does not cut the reading short.
         let opening = async move { registry.open_in_turn(Instant::now()).await };
-        crate::finished(tokio::spawn(opening)).await
+        task::finished(tokio::spawn(opening)).await
     }
 
     pub(super) fn is_open(&self) -> bool {

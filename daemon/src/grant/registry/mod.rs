@@ -19,6 +19,7 @@ use self::load::FailedOpening;
 use super::live::Live;
 use super::{Grant, LoggedOut, NewLogin, grant_id};
 use crate::services::Services;
+use crate::task;
 use crate::vault::{Slot, Vault, VaultError};
 
 pub(crate) struct Registry {
@@ -180,7 +181,7 @@ impl Registry {
         action: impl FnOnce(&Vault) -> Result<T, VaultError> + Send + 'static,
     ) -> Result<T, ApiError> {
         let vault = self.vault.clone();
-        Ok(crate::blocking(move || action(&vault)).await?)
+        Ok(task::blocking(move || action(&vault)).await?)
     }
 
     fn world(self: &Arc<Self>, slot: Arc<Slot>) -> Live {

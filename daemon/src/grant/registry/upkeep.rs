@@ -8,11 +8,12 @@ use broker_proto::{ApiError, ErrorCode, KeyPlace, VaultStatus};
 
 use super::index::Damaged;
 use super::{Registry, Wanted};
+use crate::task;
 use crate::vault::{Slot, Vault};
 
 /// An unreadable file that is out of the way.
 pub(crate) struct SetAside {
-    /// Its grant's.
+    pub(crate) grant_id: String,
     pub(crate) name: String,
     pub(crate) file: PathBuf,
 }
@@ -86,9 +87,9 @@ impl Registry {
 
     pub(super) async fn set_aside(&self, slot: Arc<Slot>) -> io::Result<SetAside> {
         let moved = slot.clone();
-        let file = crate::blocking(move || moved.set_aside()).await?;
+        let file = task::blocking(move || moved.set_aside()).await?;
         self.index.write().remove_damaged(&slot);
-        Ok(SetAside { name: slot.name(), file })
+        Ok(SetAside { grant_id: slot.id().to_owned(), name: slot.name(), file })
     }
 
     async fn check_room(&self) -> Result<(), ApiError> {

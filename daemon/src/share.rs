@@ -1,7 +1,5 @@
 //! Second sockets, through which a sandbox can send requests with some grants and do nothing else.
 
-mod access;
-
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -15,20 +13,33 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, oneshot};
 use tokio::task::JoinHandle;
 
-pub(crate) use self::access::Access;
-use crate::api::{Door, Guests};
-use crate::broker::Broker;
+use crate::access::Access;
 use crate::grant::{Lookup, Registry};
 use crate::platform::{Audience, Listener};
+use crate::task;
 
 const MAX_SHARES: usize = 64;
 const VERSION: u32 = 1;
 
 pub(crate) struct Shares {
+    home: PathBuf,
     file: PathBuf,
+    registry: Arc<Registry>,
     /// An error when the file could not be read, and so must not be overwritten.
     all: Mutex<Result<Vec<Entry>, String>>,
 }
+
+/// An open socket that somebody has to answer on.
+pub(crate) struct SharedSocket {
+    pub(crate) listener: Listener,
+    pub(crate) access: Access,
+    /// Who may connect besides the owner.
+    pub(crate) uids: Vec<u32>,
+    pub(crate) ended: oneshot::Receiver<()>,
+}
+
+/// Starts the task that answers on a socket.
+type Serve<'a> = &'a (dyn Fn(SharedSocket) -> JoinHandle<()> + Sync);
 
 /// `shares.json`.
 #[derive(Serialize, Deserialize)]
@@ -58,14 +69,19 @@ struct Serving {
 }
 
 impl Shares {
-    pub(crate) fn new(home: &Path) -> Self {
-        Self { file: home.join("shares.json"), all: Mutex::new(Ok(Vec::new())) }
+    pub(crate) fn new(home: &Path, registry: Arc<Registry>) -> Self {
+        Self {
+            home: home.to_owned(),
+            file: home.join("shares.json"),
+            registry,
+            all: Mutex::new(Ok(Vec::new())),
+        }
     }
 
     /// Opens the sockets that the last daemon had.
-    pub(crate) async fn restore(broker: &Arc<Broker>) {
-        let mut all = broker.shares.all.lock().await;
-        let stored = match std::fs::read(&broker.shares.file) {
+    pub(crate) async fn restore(&self, serve: Serve<'_>) {
+        let mut all = self.all.lock().await;
+        let stored = match std::fs::read(&self.file) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return,
             bytes => bytes.and_then(|bytes| Ok(serde_json::from_slice::<Stored>(&bytes)?)),
         };
@@ -74,7 +90,7 @@ impl Shares {
                 Err("it comes from a newer version of oauth-broker".into())
             }
             Ok(stored) => {
-                let opened = stored.shares.into_iter().map(|terms| Entry::open(broker, terms));
+                let opened = stored.shares.into_iter().map(|terms| Entry::open(terms, serve));
                 Ok(join_all(opened).await)
             }
             Err(error) => Err(error.to_string()),
@@ -83,17 +99,18 @@ impl Shares {
 
     /// Replaces any share at the same path. A failure leaves that one as it was.
     pub(crate) async fn open(
-        broker: &Arc<Broker>,
+        &self,
         request: ShareRequest,
+        serve: Serve<'_>,
     ) -> Result<Share, ApiError> {
         let bad = |message: &str| ApiError::new(ErrorCode::BadRequest, message);
         let path: PathBuf = Path::new(&request.socket).components().collect();
-        if !path.is_absolute() || path.starts_with(broker.services.home.path()) {
+        if !path.is_absolute() || path.starts_with(&self.home) {
             return Err(bad("a share needs an absolute path outside the broker's own folder"));
         }
         let mut grants = BTreeSet::new();
         for target in &request.targets {
-            grants.insert(broker.registry.require(target, Lookup::Exact).await?.id.clone());
+            grants.insert(self.registry.require(target, Lookup::Exact).await?.id.clone());
         }
         let socket = path.display().to_string();
         let terms = Terms {
@@ -102,24 +119,24 @@ impl Shares {
             uids: request.uids,
         };
 
-        let mut all = broker.shares.all.lock().await;
-        let all = all.as_mut().map_err(|cause| broker.shares.failed(cause))?;
+        let mut all = self.all.lock().await;
+        let all = all.as_mut().map_err(|cause| self.failed(cause))?;
         let replaced = close(all, &socket).await;
         if all.len() >= MAX_SHARES {
             let error = bad(&format!("there are {MAX_SHARES} shares already"));
             return Err(error.with_hint("end one with `brokerctl share --end`"));
         }
-        let entry = Entry::open(broker, terms).await;
-        let status = entry.status(&broker.registry);
+        let entry = Entry::open(terms, serve).await;
+        let status = entry.status(&self.registry);
         all.push(entry);
         let result = match &status.problem {
             Some(cause) => Err(bad(&format!("no socket can be opened at {socket}: {cause}"))),
-            None => broker.shares.save(all).await,
+            None => self.save(all).await,
         };
         if result.is_err() {
             close(all, &socket).await;
             if let Some(terms) = replaced {
-                all.push(Entry::open(broker, terms).await);
+                all.push(Entry::open(terms, serve).await);
             }
         }
         result.map(|()| status)
@@ -153,9 +170,9 @@ impl Shares {
         }
     }
 
-    pub(crate) async fn status(&self, registry: &Registry) -> Vec<Share> {
+    pub(crate) async fn status(&self) -> Vec<Share> {
         match &*self.all.lock().await {
-            Ok(all) => all.iter().map(|entry| entry.status(registry)).collect(),
+            Ok(all) => all.iter().map(|entry| entry.status(&self.registry)).collect(),
             Err(cause) => vec![Share {
                 socket: self.file.display().to_string(),
                 grants: Vec::new(),
@@ -168,7 +185,7 @@ impl Shares {
     async fn save(&self, all: &[Entry]) -> Result<(), ApiError> {
         let stored = Stored { version: VERSION, shares: all.iter().map(Entry::terms).collect() };
         let path = self.file.clone();
-        let written = crate::blocking(move || {
+        let written = task::blocking(move || {
             let mut file = AtomicWriteFile::open(path)?;
             file.write_all(&serde_json::to_vec_pretty(&stored)?)?;
             file.commit()
@@ -186,19 +203,12 @@ impl Shares {
 }
 
 impl Entry {
-    async fn open(broker: &Arc<Broker>, Terms { socket, grants, uids }: Terms) -> Self {
+    async fn open(Terms { socket, grants, uids }: Terms, serve: Serve<'_>) -> Self {
         let grants = Arc::new(RwLock::new(grants));
         let audience = if uids.is_empty() { Audience::Owner } else { Audience::Anyone };
-        let server = Listener::shared(Path::new(&socket), audience).await.map(|mut listener| {
-            let door =
-                Door::new(broker.clone(), Access::Shared(grants.clone()), Guests(uids.clone()));
-            let (stop, stopped) = oneshot::channel();
-            let task = tokio::spawn(async move {
-                tokio::select! {
-                    never = door.serve(&mut listener) => match never {},
-                    _ = stopped => listener.close(),
-                }
-            });
+        let server = Listener::shared(Path::new(&socket), audience).await.map(|listener| {
+            let (access, (stop, ended)) = (Access::Shared(grants.clone()), oneshot::channel());
+            let task = serve(SharedSocket { listener, access, uids: uids.clone(), ended });
             Serving { stop, task }
         });
         Self { socket, grants, uids, server }
