@@ -81,6 +81,20 @@ async fn the_log_tells_what_happened_and_who_asked() {
 }
 
 #[tokio::test]
+async fn asking_for_one_account_shows_nothing_of_another() {
+    let (server, sandbox) = logged_in().await;
+    let url = server.resource();
+    sandbox.run(&["log", &url, "--account", "nobody"]).await.exits(1).says("only as default");
+
+    let other = broker_client::Target::from(url.as_str()).with_account("other");
+    sandbox.client().start_login(other.clone()).await.unwrap();
+    let pending = async |target| sandbox.client().status_of(target).await.unwrap().logins.len();
+    assert_eq!(pending(other.clone()).await, 1);
+    assert_eq!(pending(url.as_str().into()).await, 1);
+    assert_eq!(pending(other.with_account("default")).await, 0);
+}
+
+#[tokio::test]
 async fn a_cached_token_is_counted_for_its_program_and_writes_nothing() {
     let (_server, sandbox) = logged_in().await;
     let contents = || sandbox.files().iter().map(|file| fs::read(file).ok()).collect::<Vec<_>>();

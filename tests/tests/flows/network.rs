@@ -111,6 +111,16 @@ async fn the_proxy_of_the_daemons_own_environment_comes_last() {
 }
 
 #[tokio::test]
+async fn a_request_with_a_login_names_the_proxy_that_fails_it() {
+    let (scene, tunnel) = behind_tls().await;
+    scene.sandbox.configure(TRUSTING);
+    login(&scene, &tunnel, &[]).await.success();
+    scene.sandbox.configure(&format!("{TRUSTING}proxy = '127.0.0.1:{}'", free_port()));
+    let output = scene.sandbox.run(&["request", &resource(&tunnel)]).await;
+    output.exits(4).says("by the proxy from config.toml");
+}
+
+#[tokio::test]
 async fn exclusions_and_an_empty_setting_go_direct() {
     let (scene, tunnel) = behind_tls().await;
     for (setting, excluded) in [

@@ -287,6 +287,14 @@ async fn a_target_in_canonical_form_calls_the_url_of_its_login() {
 }
 
 #[tokio::test]
+async fn a_scoped_operation_by_name_calls_the_url_of_its_login_too() {
+    let (mock, sandbox) = (Mock::oauth(), Sandbox::new());
+    sandbox.login(&[&mock.url("/mcp/"), "--name", "work"]).await.success();
+    let _not_mcp = broker_client::rmcp::Scoped::new(&sandbox.client(), "work").list_tools().await;
+    assert_eq!(credentials(&mock, "/mcp/").last(), Some(&bearer(1)));
+}
+
+#[tokio::test]
 async fn a_refused_dpop_proof_costs_no_refresh() {
     let (mock, sandbox) = logged_in().await;
     let challenge = [("www-authenticate", r#"DPoP error="invalid_dpop_proof""#)];

@@ -136,6 +136,20 @@ async fn a_forgotten_grant_is_not_shared_again_by_a_new_login() {
 }
 
 #[tokio::test]
+async fn nor_is_one_that_was_forgotten_while_its_file_was_unreadable() {
+    let (mock, sandbox, socket) = shared(&[]).await;
+    sandbox.stop_daemon().await;
+    let is_grant = |file: &std::path::PathBuf| file.extension().is_some_and(|it| it == "grant");
+    for file in sandbox.files().into_iter().filter(is_grant) {
+        std::fs::write(file, "damaged").unwrap();
+    }
+    sandbox.run(&["logout", &mock.url("/mcp"), "--forget"]).await.success().says("not be read");
+    sandbox.login(&[&mock.url("/mcp"), "--name", "work"]).await.success();
+    let request = inside(&sandbox, &socket, &["request", &mock.url("/mcp")]).await;
+    request.exits(1).says("shares no login");
+}
+
+#[tokio::test]
 async fn it_replaces_no_file() {
     let (_mock, sandbox) = logged_in().await;
     let file = sandbox.write("notes.txt", "mine");
