@@ -45,9 +45,12 @@ impl Bench {
         if self.is_quick { quick } else { full }
     }
 
-    /// Notes a program that is not there, for the foot of the table.
     pub(super) fn find(&self, program: Program) -> Option<PathBuf> {
-        let path = program::locate(program.name);
+        self.expect(program, program::locate(program.name))
+    }
+
+    /// Notes a program that is not there, for the foot of the table.
+    pub(super) fn expect(&self, program: Program, path: Option<PathBuf>) -> Option<PathBuf> {
         self.missing.borrow_mut().extend(path.is_none().then_some(program));
         path
     }

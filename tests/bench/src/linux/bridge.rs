@@ -15,6 +15,8 @@ use super::user::User;
 
 pub(super) const PEERS: [Program; 2] = [HYPER_MCP_REMOTE, MCP_REMOTE];
 
+const INITIALIZED: &str = "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n";
+
 /// A way to start a bridge that is logged in.
 pub(super) struct Launcher {
     command: Command,
@@ -56,9 +58,7 @@ impl Launcher {
     }
 
     pub(super) fn start(&mut self) -> Bridge {
-        let client = json!({"name": "bench", "version": "1"});
-        let params = json!({"protocolVersion": REVISION, "capabilities": {}, "clientInfo": client});
-        let initialize = request(json!("first"), "initialize", &params);
+        let initialize = initialize();
         let start = Instant::now();
         let mut child = self.command.spawn().unwrap();
         let stdout = BufReader::with_capacity(1 << 20, child.stdout.take().unwrap());
@@ -68,7 +68,7 @@ impl Launcher {
         bridge.start_up = start.elapsed().as_secs_f64();
         assert!(reply["result"]["capabilities"]["tools"].is_object(), "{reply}");
 
-        bridge.send(b"{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n");
+        bridge.send(INITIALIZED.as_bytes());
         bridge.send(echo(0).as_bytes());
         assert_eq!(echoed(bridge.receive()), 0);
         bridge
@@ -100,25 +100,42 @@ impl Drop for Bridge {
 }
 
 impl Host {
-    pub(super) fn direct(server: &Server) -> Self {
-        let headers = format!("Authorization: Bearer {}\r\n", server.ledger().issue().0);
-        Self::Direct { connection: server.connect(), headers }
+    /// Ours, those of [`PEERS`], two bare relays, and no bridge at all.
+    pub(super) fn all(server: &Server, launchers: &mut [Option<Launcher>; 3]) -> [Option<Self>; 5] {
+        let [ours, first, second] =
+            launchers.each_mut().map(|launcher| Some(Self::Bridged(launcher.as_mut()?.start())));
+        let [floor, direct] = [server.connect_by_bare_relays(), server.connect()]
+            .map(|connection| Some(Self::direct(server, connection)));
+        [ours, first, second, floor, direct]
+    }
+
+    fn direct(server: &Server, mut connection: Connection) -> Self {
+        let mut headers = format!("Authorization: Bearer {}\r\n", server.ledger().issue().0);
+        headers += "Accept: application/json, text/event-stream\r\n";
+        connection.ask(&http::post("/mcp/0", &headers, &initialize()));
+        let session = connection.header("mcp-session-id");
+        headers.extend(session.map(|id| format!("Mcp-Session-Id: {id}\r\n")));
+        connection.ask(&http::post("/mcp/0", &headers, INITIALIZED));
+        Self::Direct { connection, headers }
     }
 
     /// Returns the seconds until the last byte of the reply, and the reply.
     pub(super) fn call(&mut self, message: &str) -> (f64, &[u8]) {
-        let (start, reply) = match self {
+        match self {
             Self::Bridged(bridge) => {
                 let start = Instant::now();
                 bridge.send(message.as_bytes());
-                (start, bridge.receive())
+                let reply = bridge.receive();
+                (start.elapsed().as_secs_f64(), reply)
             }
             Self::Direct { connection, headers } => {
-                let request = http::post("/mcp/0", headers, message);
-                (Instant::now(), connection.ask(&request))
+                let (request, start) = (http::post("/mcp/0", headers, message), Instant::now());
+                connection.ask(&request);
+                let body = &connection.body;
+                let reply = body.strip_prefix(b"event: message\ndata: ").unwrap_or(body);
+                ((connection.arrival - start).as_secs_f64(), reply)
             }
-        };
-        (start.elapsed().as_secs_f64(), reply)
+        }
     }
 }
 
@@ -144,6 +161,12 @@ pub(super) fn parse(reply: &[u8]) -> Value {
 
 pub(super) fn text_of(reply: &Value) -> &str {
     reply["result"]["content"][0]["text"].as_str().unwrap_or_else(|| panic!("no text in {reply}"))
+}
+
+fn initialize() -> String {
+    let client = json!({"name": "bench", "version": "1"});
+    let params = json!({"protocolVersion": REVISION, "capabilities": {}, "clientInfo": client});
+    request(json!("first"), "initialize", &params)
 }
 
 fn request(id: Value, method: &str, params: &Value) -> String {

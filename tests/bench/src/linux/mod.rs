@@ -5,6 +5,7 @@ mod bench;
 mod bridge;
 mod broker;
 mod browser;
+mod floor;
 mod http;
 mod measure;
 mod oidc_agent;

@@ -12,6 +12,9 @@ pub(super) const HYPER_MCP_REMOTE: Program =
     Program { name: "hyper-mcp-remote", install: "cargo install hyper-mcp-remote --version 0.5.0" };
 pub(super) const MCP_REMOTE: Program =
     Program { name: "mcp-remote", install: "npm install --global mcp-remote@0.18.3" };
+pub(super) const NODE: Program = Program { name: "node", install: "apt-get install nodejs" };
+pub(super) const MCP_SDK: Program =
+    Program { name: "@modelcontextprotocol/sdk", install: "npm install --prefix tests/rig" };
 pub(super) const CURL: Program = Program { name: "curl", install: "apt-get install curl" };
 pub(super) const OPENSSL: Program = Program { name: "openssl", install: "apt-get install openssl" };
 pub(super) const CC: Program = Program { name: "cc", install: "apt-get install gcc libc6-dev" };

@@ -1,6 +1,6 @@
 //! A throw-away authority, and its certificate for 127.0.0.1.
 
-use std::net::{Ipv4Addr, TcpStream};
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, ClientConnection, ServerConfig, ServerConnection, StreamOwned};
 
-use super::http::Connection;
+use super::http::{Connection, Stream};
 use super::user::{User, run};
 
 const NEW_KEY: &str = "req -x509 -days 1 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256";
@@ -40,12 +40,12 @@ impl Tls {
         Self { authority: user.path("ca.pem"), server: server.into(), client: client.into() }
     }
 
-    pub(super) fn accept(&self, stream: TcpStream) -> Connection {
+    pub(super) fn accept(&self, stream: impl Stream + 'static) -> Connection {
         let session = ServerConnection::new(self.server.clone()).unwrap();
         Connection::new(StreamOwned::new(session, stream))
     }
 
-    pub(super) fn connect(&self, stream: TcpStream) -> Connection {
+    pub(super) fn connect(&self, stream: impl Stream + 'static) -> Connection {
         let session = ClientConnection::new(self.client.clone(), Ipv4Addr::LOCALHOST.into());
         Connection::new(StreamOwned::new(session.unwrap(), stream))
     }

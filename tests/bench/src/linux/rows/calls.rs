@@ -47,23 +47,21 @@ pub(super) fn tls(bench: &Bench) -> Vec<Line> {
     calls(bench, &Server::start(Some(Tls::generate(&openssl, &bench.user()))), " over TLS")
 }
 
-fn calls(bench: &Bench, server: &Server, how: &str) -> Vec<Line> {
+pub(super) fn calls(bench: &Bench, server: &Server, how: &str) -> Vec<Line> {
     let broker = Broker::start(bench, server, 1);
     let mut launchers = launchers(bench, server, &broker);
-    let [ours, first, second] =
-        launchers.each_mut().map(|launcher| Some(Host::Bridged(launcher.as_mut()?.start())));
-    let mut hosts = [ours, first, second, Some(Host::direct(server))];
+    let mut hosts = Host::all(server, &mut launchers);
     let (rounds, count) = bench.size((7, 500), (1, IN_FLIGHT));
     let mut batches = (0..).map(|batch| 1 + batch * count..1 + (batch + 1) * count);
 
-    let [bridged @ .., direct] =
+    let [relayed @ .., direct] =
         interleave(rounds, &mut hosts, |host| one_by_one(host, batches.next().unwrap()));
-    let added = bridged.map(|rounds| {
+    let [added @ .., bare] = relayed.map(|rounds| {
         let less =
             |(bridged, direct): (&[f64; 2], &[f64; 2])| [0, 1].map(|p| bridged[p] - direct[p]);
         columns(rounds.iter().zip(&direct).map(less).collect())
     });
-    let [bridged @ .., _] = hosts;
+    let [bridged @ .., _, _] = hosts;
     let mut bridges = bridged.map(|host| match host? {
         Host::Bridged(bridge) => Some(bridge),
         Host::Direct { .. } => None,
@@ -76,14 +74,18 @@ fn calls(bench: &Bench, server: &Server, how: &str) -> Vec<Line> {
         beside_peers(&work, unit, figures.each_ref().map(|side| &*side[column]), goal)
     };
     let (half, same) = (Some(Goal::RatioAtMost(0.5)), Some(Goal::RatioAtMost(1.0)));
-    let floor = Line::new(format!("Floor: a direct call{how}"), Unit::Seconds, &columns(direct)[0]);
+    let floors = [
+        Line::new(format!("Floor: added by two bare relays{how}, p50"), Unit::Seconds, &bare[0])
+            .against(PEERS[0].name, &added[1][0]),
+        Line::new(format!("Floor: a direct call{how}"), Unit::Seconds, &columns(direct)[0]),
+    ];
     let lines = [
         lines(format!("Added to a call{how}, p50"), Unit::Seconds, &added, 0, half),
         lines(format!("Added to a call{how}, p99"), Unit::Seconds, &added, 1, same),
         lines(format!("Calls{how}, {IN_FLIGHT} in flight"), Unit::PerSecond, &loaded, 0, None),
         lines(format!("A call{how}, {IN_FLIGHT} in flight, p99"), Unit::Seconds, &loaded, 1, None),
     ];
-    lines.into_iter().flatten().chain([floor]).collect()
+    lines.into_iter().flatten().chain(floors).collect()
 }
 
 /// The p50 and the p99.

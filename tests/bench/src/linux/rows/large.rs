@@ -8,23 +8,27 @@ use serde_json::json;
 use super::calls::beside_peers;
 use crate::linux::bench::Bench;
 use crate::linux::bridge::{Host, call, launchers, parse, text_of};
+use crate::linux::broker::Broker;
 use crate::linux::measure::{columns, interleave, timed};
 use crate::linux::payload::{self, BLOCK, MEGABYTE};
 use crate::linux::procfs;
 use crate::linux::program::CURL;
+use crate::linux::server::Server;
 use crate::linux::table::{Goal, Line, Unit};
 
 const NEAR: Goal = Goal::RatioAtMost(1.2);
 
-pub(super) fn results(bench: &Bench) -> Vec<Line> {
-    let broker = bench.broker(1);
-    let mut launchers = launchers(bench, &bench.server, &broker);
-    let [ours, first, second] =
-        launchers.each_mut().map(|launcher| Some(Host::Bridged(launcher.as_mut()?.start())));
-    let mut hosts = [ours, first, second, Some(Host::direct(&bench.server))];
+pub(super) fn plain(bench: &Bench) -> Vec<Line> {
+    results(bench, &bench.server)
+}
+
+pub(super) fn results(bench: &Bench, server: &Server) -> Vec<Line> {
+    let broker = Broker::start(bench, server, 1);
+    let mut launchers = launchers(bench, server, &broker);
+    let mut hosts = Host::all(server, &mut launchers);
     let (mut ids, mut lines) = (1.., Vec::new());
     for (megabytes, rounds) in bench.size([(5, 11), (50, 5)], [(1, 1), (2, 1)]) {
-        let [[ours, ours_parsed], [first, _], [second, _], [direct, direct_parsed]] =
+        let [[ours, ours_parsed], [first, _], [second, _], [bare, _], [direct, direct_parsed]] =
             interleave(rounds, &mut hosts, |host| fetch(host, ids.next().unwrap(), megabytes))
                 .map(columns);
         let work = format!("A {megabytes} MB result");
@@ -34,6 +38,8 @@ pub(super) fn results(bench: &Bench) -> Vec<Line> {
         };
         lines.push(line("to its last byte", &ours, &direct).goal(NEAR));
         lines.push(line("until the host has parsed it", &ours_parsed, &direct_parsed));
+        let floor = format!("Floor: {megabytes} MB through two bare relays");
+        lines.push(Line::new(floor, Unit::Seconds, &bare).against("direct HTTP", &direct));
         let work = format!("{work}, to its last byte");
         lines.extend(beside_peers(&work, Unit::Seconds, [&ours, &first, &second], None));
     }

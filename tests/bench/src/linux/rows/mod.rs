@@ -8,7 +8,8 @@ mod refresh;
 mod scale;
 
 use super::bench::Bench;
-use super::table::Line;
+use super::server::Sdk;
+use super::table::{Line, Unit};
 
 pub(super) struct Row {
     pub(super) name: &'static str,
@@ -26,8 +27,17 @@ pub(super) const ROWS: &[Row] = &[
     Row { name: "start", about: "From spawning a bridge to its first reply", run: calls::start },
     Row { name: "call", about: "Small calls through a bridge", run: calls::plain },
     Row { name: "tls", about: "The same over TLS", run: calls::tls },
-    Row { name: "large", about: "Large results through a bridge", run: large::results },
+    Row { name: "large", about: "Large results through a bridge", run: large::plain },
+    Row { name: "sdk", about: "Calls and large results from the official SDK's server", run: sdk },
     Row { name: "download", about: "`request` on a large download", run: large::download },
     Row { name: "memory", about: "The memory of bridges", run: memory::bridges },
     Row { name: "idle", about: "The idle daemon's memory and wake-ups", run: memory::idle },
 ];
+
+fn sdk(bench: &Bench) -> Vec<Line> {
+    let Some(sdk) = Sdk::start(bench) else {
+        return vec![Line::new("Calls to the SDK's server", Unit::Seconds, &[])];
+    };
+    let server = bench.server.guarding(&sdk);
+    calls::calls(bench, &server, "").into_iter().chain(large::results(bench, &server)).collect()
+}

@@ -3,6 +3,7 @@
 
 mod oauth;
 mod resource;
+mod sdk;
 
 use std::io::{self, BufWriter, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
@@ -14,15 +15,20 @@ use serde_json::Value;
 
 pub(super) use self::oauth::Ledger;
 pub(super) use self::resource::REVISION;
-use super::http::Connection;
+pub(super) use self::sdk::Sdk;
+use super::floor::Relayed;
+use super::http::{Connection, Stream};
 use super::payload::{BLOCK, MEGABYTE};
 use super::tls::Tls;
 
 #[derive(Clone)]
-pub(super) struct Server(Arc<State>);
+pub(super) struct Server {
+    state: Arc<State>,
+    /// Where the MCP endpoints are.
+    mcp: SocketAddr,
+}
 
 struct State {
-    address: SocketAddr,
     origin: String,
     tls: Option<Tls>,
     ledger: Mutex<Ledger>,
@@ -43,48 +49,70 @@ impl Server {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let address = listener.local_addr().unwrap();
         let origin = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
-        let server = Self(Arc::new(State { address, origin, tls, ledger: Mutex::default() }));
+        let server =
+            Self { state: Arc::new(State { origin, tls, ledger: Mutex::default() }), mcp: address };
         let shared = server.clone();
         thread::spawn(move || {
             for stream in listener.incoming() {
                 let server = shared.clone();
-                thread::spawn(move || server.serve(server.wrap(stream?, Tls::accept)));
+                thread::spawn(move || server.serve(stream?));
             }
         });
         server
     }
 
+    /// The same authorization server, in front of another MCP server.
+    pub(super) fn guarding(&self, sdk: &Sdk) -> Self {
+        Self { mcp: sdk.address, ..self.clone() }
+    }
+
     pub(super) fn origin(&self) -> &str {
-        &self.0.origin
+        &self.state.origin
     }
 
     /// An MCP endpoint. `/download/MEGABYTES` lies under it.
     pub(super) fn resource(&self, number: usize) -> String {
-        format!("{}/mcp/{number}", self.origin())
+        let (scheme, _) = self.origin().split_once("://").unwrap();
+        format!("{scheme}://{}/mcp/{number}", self.mcp)
     }
 
     pub(super) fn authority(&self) -> Option<&Path> {
-        self.0.tls.as_ref().map(|tls| tls.authority.as_path())
+        self.state.tls.as_ref().map(|tls| tls.authority.as_path())
     }
 
     pub(super) fn connect(&self) -> Connection {
-        self.wrap(TcpStream::connect(self.0.address).unwrap(), Tls::connect)
+        self.wrap(self.dial(), Tls::connect)
+    }
+
+    pub(super) fn connect_by_bare_relays(&self) -> Connection {
+        self.wrap(Relayed::to(self.dial()), Tls::connect)
     }
 
     /// Whoever holds this makes the server hang.
     pub(super) fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.0.ledger.lock().unwrap()
+        self.state.ledger.lock().unwrap()
     }
 
-    fn wrap(&self, stream: TcpStream, secure: fn(&Tls, TcpStream) -> Connection) -> Connection {
+    fn dial(&self) -> TcpStream {
+        let stream = TcpStream::connect(self.mcp).unwrap();
         stream.set_nodelay(true).unwrap();
-        match &self.0.tls {
+        stream
+    }
+
+    fn wrap<S: Stream + 'static>(
+        &self,
+        stream: S,
+        secure: fn(&Tls, S) -> Connection,
+    ) -> Connection {
+        match &self.state.tls {
             Some(tls) => secure(tls, stream),
             None => Connection::new(stream),
         }
     }
 
-    fn serve(&self, mut connection: Connection) -> io::Result<()> {
+    fn serve(&self, stream: TcpStream) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        let mut connection = self.wrap(stream, Tls::accept);
         loop {
             connection.receive()?;
             let answer = if connection.route().1.starts_with("/mcp/") {
