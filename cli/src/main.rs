@@ -2,12 +2,10 @@
 
 mod commands;
 mod failure;
-mod helpers;
 mod hosts;
 mod input;
 mod install_path;
 mod output;
-mod service;
 mod target;
 
 use std::mem::ManuallyDrop;
@@ -30,14 +28,14 @@ Exit codes: 0 done, 1 failed, 2 usage, 3 login required, 4 try again later.";
 /// ssh-agent for OAuth: log in once, and share that login with every tool.
 #[derive(Debug, Parser)]
 #[command(name = "brokerctl", version, after_help = AFTER_HELP, max_term_width = 100)]
-pub(crate) struct Cli {
+struct Cli {
     #[command(subcommand)]
     command: Command,
 }
 
 fn main() -> ExitCode {
     broker_client::proto::platform::confine_user_lookup();
-    helpers::answer_shell()
+    commands::answer_shell()
         .unwrap_or_else(|| run(Cli::parse().command))
         .unwrap_or_else(Failure::report)
 }

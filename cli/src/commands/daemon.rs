@@ -18,7 +18,7 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    pub(crate) async fn run(self, broker: &Client) -> Outcome {
+    pub(super) async fn run(self, broker: &Client) -> Outcome {
         match self {
             Self::Start => {
                 let daemon = broker.status().await?.daemon;

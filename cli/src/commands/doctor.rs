@@ -38,7 +38,7 @@ pub(crate) struct Args {
     options: OptionArgs,
 }
 
-pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
+pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     let mut report = Report::default();
     report.fine(
         "brokerctl",

@@ -26,7 +26,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
+pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     let entries = broker.log(args.target.get(), args.lines).await?;
     if args.json {
         entries.iter().try_for_each(print_json)?;

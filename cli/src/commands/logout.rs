@@ -27,7 +27,7 @@ pub(crate) struct Args {
     forget: bool,
 }
 
-pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
+pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     let targets = match args.target.get() {
         Some(target) => vec![target],
         None => every_name(broker, args.forget).await?,

@@ -30,7 +30,7 @@ pub(crate) struct Args {
     timeout: u32,
 }
 
-pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
+pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     let target = Target::from(args.target);
     if target.is_url() {
         parse_web_url(&target.target)

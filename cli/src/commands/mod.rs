@@ -1,12 +1,23 @@
 //! One module per command.
 
+mod adopt;
+mod check;
+mod completions;
+mod connect;
 mod daemon;
+mod disconnect;
 mod doctor;
+mod exec;
+mod git_credential;
+mod headers;
+mod kube_credential;
 mod log;
-pub(crate) mod login;
+mod login;
 mod logout;
+mod man_pages;
 mod mcp;
 mod request;
+mod service;
 mod share;
 mod status;
 mod token;
@@ -14,10 +25,10 @@ mod vault;
 
 use broker_client::blocking::Client;
 
+pub(crate) use self::completions::answer_shell;
 use crate::failure::Outcome;
-use crate::{helpers, hosts, service};
 
-// Only the chosen command's arguments are built, which `token` is too short-lived not to notice.
+// Only the chosen command's arguments are built, to keep `token` quick.
 #[derive(Debug, clap::Subcommand)]
 #[command(defer = true)]
 pub(crate) enum Command {
@@ -33,10 +44,27 @@ pub(crate) enum Command {
     Mcp(mcp::Args),
     /// Make an HTTP request with the login that covers its URL
     Request(request::Args),
-    #[command(flatten)]
-    Hosts(hosts::Command),
-    #[command(flatten)]
-    Helpers(helpers::Command),
+    /// Add logins to the MCP hosts on this machine
+    Connect(connect::Args),
+    /// Remove them from the MCP hosts again
+    Disconnect(disconnect::Args),
+    /// Move the hosts' remote and mcp-remote servers to the broker
+    Adopt(adopt::Args),
+    /// Print the Authorization header, for a header helper or curl
+    Headers(headers::Args),
+    /// Run a command with an access token in its environment
+    Exec(exec::Args),
+    /// Act as git's credential helper
+    GitCredential(git_credential::Args),
+    /// Act as kubectl's credential plugin
+    KubeCredential(kube_credential::Args),
+    /// Make sure that logins work, before a job that nobody watches
+    Check(check::Args),
+    /// Print the script that completes commands and grant names in a shell
+    Completions(completions::Args),
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    ManPages(man_pages::Args),
     /// Open a second socket that lets a sandbox use some logins
     Share(share::Args),
     /// Show logins, refreshes, refusals and logouts, and who asked
@@ -59,13 +87,23 @@ impl Command {
     pub(crate) fn run(self, broker: &Client) -> Outcome {
         match self {
             Self::Token(args) => token::run(broker, args),
-            Self::Helpers(command) => command.run(broker),
+            Self::Headers(args) => headers::run(broker, args),
+            Self::GitCredential(args) => git_credential::run(broker, args),
+            Self::KubeCredential(args) => kube_credential::run(broker, args),
+            Self::Completions(args) => completions::run(&args),
+            Self::ManPages(args) => man_pages::run(&args),
             Self::Login(args) => broker.run(async |broker| login::run(broker, *args).await),
             Self::Status(args) => broker.run(async |broker| status::run(broker, args).await),
             Self::Logout(args) => broker.run(async |broker| logout::run(broker, args).await),
             Self::Mcp(args) => broker.run(async |broker| mcp::run(broker, args).await),
             Self::Request(args) => broker.run(async |broker| request::run(broker, args).await),
-            Self::Hosts(command) => broker.run(async |broker| command.run(broker).await),
+            Self::Connect(args) => broker.run(async |broker| connect::run(broker, args).await),
+            Self::Disconnect(args) => {
+                broker.run(async |broker| disconnect::run(broker, args).await)
+            }
+            Self::Adopt(args) => broker.run(async |broker| adopt::run(broker, args).await),
+            Self::Exec(args) => broker.run(async |broker| exec::run(broker, args).await),
+            Self::Check(args) => broker.run(async |broker| check::run(broker, args).await),
             Self::Share(args) => broker.run(async |broker| share::run(broker, args).await),
             Self::Log(args) => broker.run(async |broker| log::run(broker, args).await),
             Self::Doctor(args) => broker.run(async |broker| doctor::run(broker, *args).await),

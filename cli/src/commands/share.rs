@@ -39,7 +39,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
+pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     let socket = absolute(&args.socket)?;
     if args.end {
         broker.end_share(&socket).await?;

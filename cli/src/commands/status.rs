@@ -38,7 +38,7 @@ pub(crate) struct Args {
     watch: bool,
 }
 
-pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
+pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     let target = args.target.get();
     let mut status = read(broker, &target).await?;
     if !args.watch {

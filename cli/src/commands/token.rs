@@ -36,7 +36,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn run(broker: &Client, args: Args) -> Outcome {
+pub(super) fn run(broker: &Client, args: Args) -> Outcome {
     let request = TokenRequest {
         rejected: args.rejected.then(|| read_secret(Path::new("-"))).transpose()?,
         min_ttl: args.min_ttl,

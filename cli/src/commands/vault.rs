@@ -23,7 +23,7 @@ pub(crate) enum Place {
 }
 
 impl Command {
-    pub(crate) async fn run(self, broker: &Client) -> Outcome {
+    pub(super) async fn run(self, broker: &Client) -> Outcome {
         match self {
             Self::Move { to } => {
                 let to = match to {

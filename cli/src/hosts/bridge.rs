@@ -19,11 +19,11 @@ pub(super) const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
 
 /// A remote server and the account to use there. Unlike a grant's name, these outlast a rename.
 #[derive(Clone, Debug)]
-pub(super) struct Server {
+pub(crate) struct Server {
     /// As it was written, since some servers mind a trailing `/`.
-    pub(super) url: String,
-    pub(super) resource: Resource,
-    pub(super) account: String,
+    pub(crate) url: String,
+    pub(crate) resource: Resource,
+    pub(crate) account: String,
 }
 
 impl PartialEq for Server {
@@ -33,7 +33,7 @@ impl PartialEq for Server {
 }
 
 impl Server {
-    pub(super) fn of(target: &Target) -> Result<Self, Failure> {
+    pub(crate) fn of(target: &Target) -> Result<Self, Failure> {
         let resource = target
             .target
             .parse()
@@ -42,24 +42,24 @@ impl Server {
         Ok(Self { url: target.target.trim().to_owned(), resource, account })
     }
 
-    pub(super) fn of_grant(grant: &broker_client::GrantStatus) -> Option<Self> {
+    pub(crate) fn of_grant(grant: &broker_client::GrantStatus) -> Option<Self> {
         Self::of(&Target::from(grant.resource.as_str()).with_account(&grant.account)).ok()
     }
 
-    pub(super) fn target(&self) -> Target {
+    pub(crate) fn target(&self) -> Target {
         Target::from(self.url.as_str()).with_account(&self.account)
     }
 }
 
 /// How a host starts this installation's bridge.
 #[derive(Debug)]
-pub(super) struct Bridge {
+pub(crate) struct Bridge {
     command: String,
     env: Entry,
 }
 
 impl Bridge {
-    pub(super) fn locate() -> Result<Self, Failure> {
+    pub(crate) fn locate() -> Result<Self, Failure> {
         let mut env = Entry::new();
         for name in VARIABLES {
             if let Some(path) = std::env::var_os(name).filter(|path| !path.is_empty()) {
@@ -70,7 +70,7 @@ impl Bridge {
     }
 
     /// Makes `entry` start the bridge. Its other settings stay.
-    pub(super) fn entry(
+    pub(crate) fn entry(
         &self,
         mut entry: Entry,
         layout: Layout,
@@ -94,7 +94,7 @@ impl Bridge {
     }
 
     /// The same entry with this executable, if it names one that has since moved.
-    pub(super) fn repaired(&self, entry: &Entry) -> Option<Entry> {
+    pub(crate) fn repaired(&self, entry: &Entry) -> Option<Entry> {
         let command = Path::new(text(entry, "command")?);
         (command.is_absolute() && !command.exists()).then(|| {
             let mut entry = entry.clone();
@@ -104,7 +104,7 @@ impl Bridge {
     }
 
     /// What `entry` relays to, if it starts a bridge to this broker.
-    pub(super) fn target_of(&self, entry: &Entry) -> Option<Target> {
+    pub(crate) fn target_of(&self, entry: &Entry) -> Option<Target> {
         let same = |name| variable(entry, name) == self.env.get(name);
         let words = command_line(entry)?;
         let [program, "mcp", args @ ..] = &words[..] else {

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 
 use super::document::{Entry, Syntax};
+use super::platform::{claude_desktop_folder, config_folder, folder_from, zed_folder};
 use crate::failure::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(super) enum Host {
+enum Host {
     ClaudeCode,
     ClaudeDesktop,
     Codex,
@@ -21,8 +22,8 @@ pub(super) enum Host {
 
 /// How a host writes down its servers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Layout {
-    pub(super) title: &'static str,
+pub(crate) struct Layout {
+    pub(crate) title: &'static str,
     pub(super) syntax: Syntax,
     /// The top-level key that holds them.
     pub(super) key: &'static str,
@@ -35,13 +36,13 @@ const OTHER_HOST: Layout =
 
 /// One host's file, which need not exist yet.
 #[derive(Clone, Debug)]
-pub(super) struct Place {
-    pub(super) layout: Layout,
+pub(crate) struct Place {
+    pub(crate) layout: Layout,
     pub(super) path: PathBuf,
 }
 
 #[derive(Debug, clap::Args)]
-pub(super) struct PlaceArgs {
+pub(crate) struct PlaceArgs {
     /// Only this host [default: each one that is installed]
     #[arg(long = "host", value_name = "HOST", ignore_case = true)]
     hosts: Vec<Host>,
@@ -69,7 +70,7 @@ impl Place {
 
 impl PlaceArgs {
     /// For commands that add no entry, to which a missing --file is a mistake.
-    pub(super) fn find_existing(&self) -> Result<Vec<Place>, Failure> {
+    pub(crate) fn find_existing(&self) -> Result<Vec<Place>, Failure> {
         match &self.file {
             Some(path) if matches!(path.try_exists(), Ok(false)) => {
                 Err(Failure::failed(format_args!("there is no file {}", path.display()))
@@ -79,7 +80,7 @@ impl PlaceArgs {
         }
     }
 
-    pub(super) fn find(&self) -> Result<Vec<Place>, Failure> {
+    pub(crate) fn find(&self) -> Result<Vec<Place>, Failure> {
         if let Some(path) = &self.file {
             let layout = match self.hosts[..] {
                 [] if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) => {
@@ -145,18 +146,14 @@ impl Host {
                 Some(folder) => (folder, ".claude.json"),
                 None => return (home.join(".claude.json"), home.join(".claude")),
             },
-            Self::ClaudeDesktop => (
-                packaged_claude().unwrap_or_else(|| config_folder(home).join("Claude")),
-                "claude_desktop_config.json",
-            ),
+            Self::ClaudeDesktop => (claude_desktop_folder(home), "claude_desktop_config.json"),
             Self::Codex => {
                 (folder_from("CODEX_HOME").unwrap_or_else(|| home.join(".codex")), "config.toml")
             }
             Self::Cursor => (home.join(".cursor"), "mcp.json"),
             Self::Gemini => (home.join(".gemini"), "settings.json"),
             Self::Vscode => (config_folder(home).join("Code").join("User"), "mcp.json"),
-            Self::Zed if env::consts::OS == "macos" => (home.join(".config/zed"), "settings.json"),
-            Self::Zed => (config_folder(home).join("zed"), "settings.json"),
+            Self::Zed => (zed_folder(home), "settings.json"),
         };
         (folder.join(name), folder)
     }
@@ -171,27 +168,4 @@ impl Host {
             Self::ClaudeDesktop | Self::Zed => None,
         }
     }
-}
-
-/// Follows the variables, as the hosts themselves do.
-fn config_folder(home: &Path) -> PathBuf {
-    match env::consts::OS {
-        "macos" => home.join("Library/Application Support"),
-        "windows" => folder_from("APPDATA").unwrap_or_else(|| home.join(r"AppData\Roaming")),
-        _ => folder_from("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")),
-    }
-}
-
-/// An MSIX package on Windows has its own view of the roaming folder.
-fn packaged_claude() -> Option<PathBuf> {
-    let packages = folder_from("LOCALAPPDATA")?.join("Packages").read_dir().ok()?;
-    packages
-        .flatten()
-        .filter(|package| package.file_name().to_string_lossy().starts_with("Claude_"))
-        .map(|package| package.path().join("LocalCache").join("Roaming").join("Claude"))
-        .find(|folder| folder.is_dir())
-}
-
-fn folder_from(variable: &str) -> Option<PathBuf> {
-    env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

@@ -12,7 +12,7 @@ const LIST_TOOLS: &str = r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
 const WITHIN: Duration = Duration::from_secs(5);
 
 /// Whether an MCP server answers there, with the login that the broker has for it, if any.
-pub(super) async fn answers_mcp(broker: &Client, target: Target) -> bool {
+pub(crate) async fn answers_mcp(broker: &Client, target: Target) -> bool {
     tokio::time::timeout(WITHIN, ask(broker, target)).await == Ok(Some(true))
 }
 

@@ -16,20 +16,20 @@ use crate::output::{Colour, note, paint, print, print_json, takes_colour};
 const MAX_ANSWER_BYTES: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
-pub(super) struct ReviewArgs {
+pub(crate) struct ReviewArgs {
     /// Do not ask
     #[arg(long, short)]
-    pub(super) yes: bool,
+    pub(crate) yes: bool,
     /// Show the changes, and make none
     #[arg(long, short = 'n')]
-    pub(super) dry_run: bool,
+    pub(crate) dry_run: bool,
     /// Show each change as a line of JSON
     #[arg(long)]
     json: bool,
 }
 
 #[derive(Debug)]
-pub(super) struct Review {
+pub(crate) struct Review {
     args: ReviewArgs,
     /// Each file with its new text.
     pending: Vec<(Settings, String)>,
@@ -38,12 +38,12 @@ pub(super) struct Review {
 }
 
 impl Review {
-    pub(super) fn new(args: ReviewArgs) -> Self {
+    pub(crate) fn new(args: ReviewArgs) -> Self {
         Self { args, pending: Vec::new(), shown: false, exit: ExitCode::SUCCESS }
     }
 
     /// The files that can be read. Hosts that share one through a link get it once.
-    pub(super) fn read(&mut self, places: Vec<Place>) -> Vec<Settings> {
+    pub(crate) fn read(&mut self, places: Vec<Place>) -> Vec<Settings> {
         let mut seen = std::collections::HashSet::new();
         let real = |place: &Place| place.path.canonicalize().unwrap_or_else(|_| place.path.clone());
         places
@@ -53,18 +53,18 @@ impl Review {
             .collect()
     }
 
-    pub(super) fn fail(&mut self, failure: Failure) {
+    pub(crate) fn fail(&mut self, failure: Failure) {
         self.exit = failure.report();
     }
 
     /// Shows edits and queues them.
-    pub(super) fn propose(&mut self, settings: Settings, edits: &[Edit]) -> Result<(), Failure> {
+    pub(crate) fn propose(&mut self, settings: Settings, edits: &[Edit]) -> Result<(), Failure> {
         let place = settings.place.clone();
         if self.queue(settings, edits) { self.show(&place, edits) } else { Ok(()) }
     }
 
     /// Returns whether there is something to write.
-    pub(super) fn queue(&mut self, settings: Settings, edits: &[Edit]) -> bool {
+    pub(crate) fn queue(&mut self, settings: Settings, edits: &[Edit]) -> bool {
         if edits.is_empty() {
             return false;
         }
@@ -72,7 +72,7 @@ impl Review {
         edited.map(|text| self.pending.push((settings, text))).is_ok()
     }
 
-    pub(super) fn show(&mut self, place: &Place, edits: &[Edit]) -> Result<(), Failure> {
+    pub(crate) fn show(&mut self, place: &Place, edits: &[Edit]) -> Result<(), Failure> {
         self.shown = true;
         let (host, file) = (place.layout.title, place.path.to_string_lossy());
         if self.args.json {
@@ -97,7 +97,7 @@ impl Review {
     }
 
     /// Whether to go on and write. `idle` is what to say when there is nothing to do.
-    pub(super) fn is_approved(&self, idle: &str) -> Result<bool, Failure> {
+    pub(crate) fn is_approved(&self, idle: &str) -> Result<bool, Failure> {
         match self.args {
             _ if !self.shown && self.exit == ExitCode::SUCCESS => note(idle),
             _ if !self.shown => {}
@@ -115,7 +115,7 @@ impl Review {
         Ok(false)
     }
 
-    pub(super) fn write(&mut self) {
+    pub(crate) fn write(&mut self) {
         for (settings, text) in std::mem::take(&mut self.pending) {
             let host = settings.place.layout.title;
             match settings.write(&text) {
@@ -130,20 +130,20 @@ impl Review {
     }
 
     /// Asks and writes.
-    pub(super) fn finish(mut self, idle: &str) -> Outcome {
+    pub(crate) fn finish(mut self, idle: &str) -> Outcome {
         if self.is_approved(idle)? {
             self.write();
         }
         Ok(self.exit)
     }
 
-    pub(super) fn exit(&self) -> ExitCode {
+    pub(crate) fn exit(&self) -> ExitCode {
         self.exit
     }
 }
 
 /// `None` when stdin has ended.
-pub(super) fn ask(question: &str) -> Option<bool> {
+pub(crate) fn ask(question: &str) -> Option<bool> {
     let _ = write!(io::stderr(), "{question} [y/N] ");
     let mut answer = String::new();
     if io::stdin().lock().take(MAX_ANSWER_BYTES).read_line(&mut answer).unwrap_or(0) == 0 {
@@ -153,7 +153,7 @@ pub(super) fn ask(question: &str) -> Option<bool> {
     Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-pub(super) fn label(slot: &Slot) -> String {
+pub(crate) fn label(slot: &Slot) -> String {
     match &slot.table[..] {
         [_, project, _] => format!("{} (in {project})", slot.name),
         _ => slot.name.clone(),
@@ -181,6 +181,6 @@ fn summary(entry: &Entry) -> String {
     env.chain(words).collect::<Vec<_>>().join(" ")
 }
 
-pub(super) fn shown_url(url: &str) -> String {
+pub(crate) fn shown_url(url: &str) -> String {
     url.split_once('?').map_or(url.into(), |(base, _)| format!("{base}?…"))
 }

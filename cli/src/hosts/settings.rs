@@ -18,8 +18,8 @@ use crate::input::read_bytes;
 const MAX_FILE_BYTES: usize = 128 << 20;
 
 #[derive(Debug)]
-pub(super) struct Settings {
-    pub(super) place: Place,
+pub(crate) struct Settings {
+    pub(crate) place: Place,
     /// Absent when there is no file yet.
     text: Option<String>,
     root: Entry,
@@ -35,12 +35,12 @@ impl Settings {
     }
 
     /// Where a new server of this name goes.
-    pub(super) fn slot(&self, name: &str) -> Slot {
+    pub(crate) fn slot(&self, name: &str) -> Slot {
         Slot { table: vec![self.place.layout.key.into()], name: name.into() }
     }
 
     /// Every server, with those that Claude Code keeps for single projects.
-    pub(super) fn servers(&self) -> Vec<(Slot, &Entry)> {
+    pub(crate) fn servers(&self) -> Vec<(Slot, &Entry)> {
         let key = self.place.layout.key;
         let projects = self.root.get("projects").and_then(Value::as_object).into_iter().flatten();
         let tables = projects

@@ -17,7 +17,7 @@ use crate::failure::{DONE, Failure, Outcome};
 use crate::output::{note, print_json};
 use crate::target::OptionalTarget;
 
-pub(crate) const INTERRUPTED: &str = "the login was cancelled";
+pub(super) const INTERRUPTED: &str = "the login was cancelled";
 const EXAMPLES: &str = "\
 A grant remembers its options, so logging in again needs only its name.
 
@@ -65,7 +65,7 @@ impl Browser {
     }
 }
 
-pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
+pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     let browser = if args.options.browser {
         Browser::Open
     } else if args.options.no_browser || args.paste {
@@ -104,7 +104,7 @@ pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
 }
 
 /// Runs one login in this terminal, as `brokerctl login` does.
-pub(crate) async fn log_in(
+pub(super) async fn log_in(
     broker: &Client,
     request: LoginRequest,
 ) -> Result<LoginOutcome, Failure> {

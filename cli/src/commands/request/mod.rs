@@ -56,7 +56,7 @@ pub(crate) struct Args {
     account: Option<String>,
 }
 
-pub(crate) async fn run(broker: &Client, args: Args) -> Outcome {
+pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     let request = build(&args)?;
     let via = Via { target: args.target, account: args.account, never_start: false };
     let response = broker.send(via, request).await?;

@@ -13,7 +13,7 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 const KEY_ORDER: [&str; 3] = ["type", "command", "args"];
 
 /// One server's settings.
-pub(super) type Entry = Map<String, Value>;
+pub(crate) type Entry = Map<String, Value>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Syntax {
@@ -25,18 +25,18 @@ pub(super) enum Syntax {
 
 /// Where an entry is.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Slot {
+pub(crate) struct Slot {
     /// The keys that lead to the table of servers.
-    pub(super) table: Vec<String>,
-    pub(super) name: String,
+    pub(crate) table: Vec<String>,
+    pub(crate) name: String,
 }
 
 /// Adds, changes or removes one entry.
 #[derive(Clone, Debug)]
-pub(super) struct Edit {
-    pub(super) slot: Slot,
-    pub(super) old: Option<Entry>,
-    pub(super) new: Option<Entry>,
+pub(crate) struct Edit {
+    pub(crate) slot: Slot,
+    pub(crate) old: Option<Entry>,
+    pub(crate) new: Option<Entry>,
 }
 
 /// Says what is wrong with a file without quoting its values, which may be secrets.

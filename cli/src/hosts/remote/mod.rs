@@ -1,7 +1,10 @@
-//! What an existing entry asks for, in the broker's terms.
+//! What an entry for a remote server asks for, in the broker's terms.
+
+mod mcp_remote;
+mod native;
 
 use broker_bridge::is_reserved_header;
-use broker_client::proto::{DEFAULT_ACCOUNT, LoginOptions};
+use broker_client::proto::{DEFAULT_ACCOUNT, LoginOptions, Resource};
 use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 
 use crate::hosts::bridge::{Server, set_variable, variable};
@@ -9,19 +12,19 @@ use crate::hosts::document::Entry;
 
 /// An entry that can be carried over whole.
 #[derive(Clone, Debug)]
-pub(super) struct Remote {
+pub(crate) struct Remote {
     /// With the default account.
-    pub(super) server: Server,
+    pub(crate) server: Server,
     /// Each as `Name: value`, where the value names variables of the `env` in `rest`.
-    pub(super) headers: Vec<String>,
-    pub(super) options: LoginOptions,
+    pub(crate) headers: Vec<String>,
+    pub(crate) options: LoginOptions,
     /// The host's own settings, which stay.
-    pub(super) rest: Entry,
+    pub(crate) rest: Entry,
 }
 
 /// Why an entry is left alone. It quotes no value, as that may be a secret.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Obstacle {
+pub(crate) enum Obstacle {
     #[error("`{0}` has no equivalent")]
     NoEquivalent(String),
     #[error("the value of `{0}` cannot be understood")]
@@ -48,8 +51,22 @@ pub(super) enum Obstacle {
     Disabled,
 }
 
+/// The server that an entry reaches without the broker.
+pub(crate) fn resource(entry: &Entry) -> Option<Resource> {
+    native::url(entry).or_else(|| Some(mcp_remote::arguments(entry)?.0))?.parse().ok()
+}
+
+/// Absent when the entry is for no remote server.
+pub(crate) fn read(entry: &Entry) -> Option<Result<Remote, Obstacle>> {
+    match (native::url(entry), mcp_remote::arguments(entry)) {
+        (Some(url), _) => Some(native::read(entry, url)),
+        (_, Some((url, args))) => Some(mcp_remote::read(entry, url, &args)),
+        _ => mcp_remote::is_mentioned(entry).then_some(Err(Obstacle::UnknownLaunch)),
+    }
+}
+
 impl Remote {
-    pub(super) fn new(url: &str, rest: Entry) -> Result<Self, Obstacle> {
+    fn new(url: &str, rest: Entry) -> Result<Self, Obstacle> {
         let url = literal("url", url)?;
         let is = |key, value: bool| rest.get(key) == Some(&value.into());
         if is("disabled", true) || is("enabled", false) {
@@ -60,7 +77,7 @@ impl Remote {
     }
 
     /// Any value may be a secret, so it goes into `env`: arguments are in the process list.
-    pub(super) fn add_header(&mut self, name: &str, value: &str) -> Result<(), Obstacle> {
+    fn add_header(&mut self, name: &str, value: &str) -> Result<(), Obstacle> {
         let (name, value) = (name.trim(), value.trim());
         check_header(name, value)?;
         let is_set = |name: &str| variable(&self.rest, name).is_some();
@@ -81,13 +98,13 @@ impl Remote {
     }
 
     /// Whether part of the entry will live on only in its login.
-    pub(super) fn has_options(&self) -> bool {
+    pub(crate) fn has_options(&self) -> bool {
         self.options != LoginOptions::default()
     }
 }
 
 /// A value that means the same to the broker as it did to the host.
-pub(super) fn literal(key: &str, value: &str) -> Result<String, Obstacle> {
+fn literal(key: &str, value: &str) -> Result<String, Obstacle> {
     if value.contains("${") || value.starts_with('$') {
         return Err(Obstacle::Variable(key.into()));
     }
@@ -103,11 +120,11 @@ fn check_header(name: &str, value: &str) -> Result<(), Obstacle> {
     }
 }
 
-pub(super) fn scopes(list: &str) -> Vec<String> {
+fn scopes(list: &str) -> Vec<String> {
     list.split_whitespace().map(str::to_owned).collect()
 }
 
 /// The callback that a client was registered with.
-pub(super) fn callback(host: &str, port: u16, path: &str) -> String {
+fn callback(host: &str, port: u16, path: &str) -> String {
     format!("http://{host}:{port}{path}")
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::remote::{Obstacle, Remote, callback, literal, scopes};
+use super::{Obstacle, Remote, callback, literal, scopes};
 use crate::hosts::bridge::{URL_KEYS, url_of};
 use crate::hosts::document::Entry;
 

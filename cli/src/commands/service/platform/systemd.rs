@@ -5,13 +5,13 @@ use broker_client::proto::NoHome;
 use broker_client::proto::platform::service::{SERVICE_UNIT, SOCKET_UNIT};
 use directories::BaseDirs;
 
+use crate::commands::service::{Programs, manage, remove, write};
 use crate::failure::Failure;
-use crate::service::{Programs, manage, remove, write};
 
-const SOCKET: &str = include_str!("../files/oauth-broker.socket");
-const SERVICE: &str = include_str!("../files/oauth-broker.service");
+const SOCKET: &str = include_str!("../../../service/files/oauth-broker.socket");
+const SERVICE: &str = include_str!("../../../service/files/oauth-broker.service");
 
-pub(in crate::service) fn check(programs: &Programs) -> Result<(), Failure> {
+pub(in crate::commands::service) fn check(programs: &Programs) -> Result<(), Failure> {
     programs.refuse(|special| "\"'\\".contains(special))?;
     manage(&["show-environment"]).map_err(|failure| {
         failure.with_hint(
@@ -20,7 +20,7 @@ pub(in crate::service) fn check(programs: &Programs) -> Result<(), Failure> {
     })
 }
 
-pub(in crate::service) fn install(programs: &Programs) -> Result<(), Failure> {
+pub(in crate::commands::service) fn install(programs: &Programs) -> Result<(), Failure> {
     let (socket, service) = (unit(SOCKET_UNIT)?, unit(SERVICE_UNIT)?);
     let escaped = |path: &str| path.replace('%', "%%");
     write(&socket, SOCKET.replace("/usr/bin/brokerctl", &escaped(&programs.brokerctl)))?;
@@ -30,11 +30,11 @@ pub(in crate::service) fn install(programs: &Programs) -> Result<(), Failure> {
     manage(&["enable", &socket.to_string_lossy()])
 }
 
-pub(in crate::service) fn is_installed() -> Result<bool, Failure> {
+pub(in crate::commands::service) fn is_installed() -> Result<bool, Failure> {
     Ok(unit(SOCKET_UNIT)?.exists())
 }
 
-pub(in crate::service) fn uninstall() -> Result<(), Failure> {
+pub(in crate::commands::service) fn uninstall() -> Result<(), Failure> {
     manage(&["show-environment"])
         .map_err(|failure| failure.with_hint("run it in a login session"))?;
     if is_installed()? {
@@ -47,7 +47,7 @@ pub(in crate::service) fn uninstall() -> Result<(), Failure> {
     manage(&["daemon-reload"])
 }
 
-pub(in crate::service) fn where_to_look() -> String {
+pub(in crate::commands::service) fn where_to_look() -> String {
     format!("run `systemctl --user status {SOCKET_UNIT} {SERVICE_UNIT}`")
 }
 

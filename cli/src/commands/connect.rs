@@ -2,14 +2,14 @@ use broker_client::proto::Resource;
 use broker_client::proto::text::printable;
 use broker_client::{Client, ErrorCode, GrantState, GrantStatus, Target};
 
-use super::adopt::remote_resource;
-use super::bridge::{Bridge, Server};
-use super::catalog::PlaceArgs;
-use super::document::{Edit, Entry};
-use super::probe::answers_mcp;
-use super::review::{Review, ReviewArgs};
-use super::settings::Settings;
 use crate::failure::{Exit, Failure, Outcome};
+use crate::hosts::bridge::{Bridge, Server};
+use crate::hosts::catalog::PlaceArgs;
+use crate::hosts::document::{Edit, Entry};
+use crate::hosts::probe::answers_mcp;
+use crate::hosts::remote;
+use crate::hosts::review::{Review, ReviewArgs};
+use crate::hosts::settings::Settings;
 use crate::output::note;
 use crate::target::OptionalTarget;
 
@@ -95,7 +95,7 @@ fn edit(settings: &Settings, bridge: &Bridge, wanted: &Wanted) -> Result<Option<
     let host = layout.title;
     let resource = &wanted.server.resource;
     if let Some((other, _)) =
-        servers.iter().find(|(_, entry)| remote_resource(entry).as_ref() == Some(resource))
+        servers.iter().find(|(_, entry)| remote::resource(entry).as_ref() == Some(resource))
     {
         let message =
             format!("{host} already has {resource} as {}, with its own login", other.name);

@@ -29,7 +29,7 @@ struct Programs {
 }
 
 impl Command {
-    pub(crate) async fn run(self, broker: &Client) -> Outcome {
+    pub(super) async fn run(self, broker: &Client) -> Outcome {
         let home = Home::default_for_user().map_err(Error::from)?;
         if broker.socket() != home.socket() {
             let message = format_args!("a service serves only {}", home.path().display());

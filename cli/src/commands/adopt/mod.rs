@@ -4,22 +4,18 @@
 //! login has succeeded, and never before.
 
 mod logins;
-mod mcp_remote;
-mod native;
-mod remote;
 
 use broker_client::Client;
-use broker_client::proto::Resource;
 use broker_client::proto::text::printable;
 
 use self::logins::Logins;
-use self::remote::{Obstacle, Remote};
-use super::bridge::{Bridge, Server};
-use super::catalog::{Place, PlaceArgs};
-use super::document::{Edit, Entry};
-use super::review::{Review, ReviewArgs, ask, label};
-use super::settings::Settings;
 use crate::failure::Outcome;
+use crate::hosts::bridge::{Bridge, Server};
+use crate::hosts::catalog::{Place, PlaceArgs};
+use crate::hosts::document::Edit;
+use crate::hosts::remote;
+use crate::hosts::review::{Review, ReviewArgs, ask, label};
+use crate::hosts::settings::Settings;
 use crate::output::note;
 
 const EXAMPLES: &str = "\
@@ -85,19 +81,6 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     Ok(review.exit())
 }
 
-/// The server that an entry reaches without the broker.
-pub(super) fn remote_resource(entry: &Entry) -> Option<Resource> {
-    native::url(entry).or_else(|| Some(mcp_remote::arguments(entry)?.0))?.parse().ok()
-}
-
-fn read(entry: &Entry) -> Option<Result<Remote, Obstacle>> {
-    match (native::url(entry), mcp_remote::arguments(entry)) {
-        (Some(url), _) => Some(native::read(entry, url)),
-        (_, Some((url, args))) => Some(mcp_remote::read(entry, url, &args)),
-        _ => mcp_remote::is_mentioned(entry).then_some(Err(Obstacle::UnknownLaunch)),
-    }
-}
-
 fn plan(settings: &Settings, bridge: &Bridge, logins: &mut Logins) -> (Vec<Edit>, Vec<Waiting>) {
     let layout = settings.place.layout;
     let (mut ready, mut waiting) = (Vec::new(), Vec::new());
@@ -106,7 +89,7 @@ fn plan(settings: &Settings, bridge: &Bridge, logins: &mut Logins) -> (Vec<Edit>
         .filter_map(|(slot, entry)| Some((slot.table, Server::of(&bridge.target_of(entry)?).ok()?)))
         .collect();
     for (slot, entry) in settings.servers() {
-        let remote = match read(entry) {
+        let remote = match remote::read(entry) {
             Some(Ok(remote)) => remote,
             Some(Err(obstacle)) => {
                 left_alone(&settings.place, &label(&slot), &obstacle.to_string());

@@ -5,11 +5,11 @@ use broker_client::proto::text::printable;
 use broker_client::{Client, GrantState, GrantStatus, LoginRequest};
 use futures_util::future::join_all;
 
-use super::remote::Remote;
 use crate::commands::login::{INTERRUPTED, log_in};
 use crate::failure::Failure;
 use crate::hosts::bridge::Server;
 use crate::hosts::probe::answers_mcp;
+use crate::hosts::remote::Remote;
 use crate::hosts::review::{Review, shown_url};
 use crate::output::note;
 

@@ -3,11 +3,11 @@ use std::collections::BTreeSet;
 use broker_client::proto::text::printable;
 use broker_client::{Client, Target};
 
-use super::bridge::{Bridge, Server};
-use super::catalog::PlaceArgs;
-use super::document::Edit;
-use super::review::{Review, ReviewArgs};
 use crate::failure::{Failure, Outcome};
+use crate::hosts::bridge::{Bridge, Server};
+use crate::hosts::catalog::PlaceArgs;
+use crate::hosts::document::Edit;
+use crate::hosts::review::{Review, ReviewArgs};
 use crate::target::OptionalTarget;
 
 const EXAMPLES: &str = "\

@@ -5,7 +5,7 @@ use std::path::Path;
 use broker_client::proto::{Flow, LoginOptions};
 use serde_json::Value;
 
-use super::remote::{Obstacle, Remote, callback, literal, scopes};
+use super::{Obstacle, Remote, callback, literal, scopes};
 use crate::hosts::bridge::{command_line, program_name};
 use crate::hosts::document::Entry;
 use crate::input::read_secret;

@@ -5,17 +5,17 @@ use broker_client::proto::NoHome;
 use broker_client::proto::platform::service::{LABEL, agent, domain};
 
 use super::xml;
+use crate::commands::service::{Programs, manage, remove, write};
 use crate::failure::Failure;
-use crate::service::{Programs, manage, remove, write};
 
-pub(in crate::service) fn check(programs: &Programs) -> Result<(), Failure> {
+pub(in crate::commands::service) fn check(programs: &Programs) -> Result<(), Failure> {
     programs.refuse(|_| false)?;
     manage(&["print", &domain()]).map_err(|failure| {
         failure.with_hint("log in at the Mac's own screen first; the daemon also starts on demand")
     })
 }
 
-pub(in crate::service) fn install(programs: &Programs) -> Result<(), Failure> {
+pub(in crate::commands::service) fn install(programs: &Programs) -> Result<(), Failure> {
     let plist = plist()?;
     unload()?;
     write(&plist, xml::launch_agent(&programs.brokerd))?;
@@ -23,16 +23,16 @@ pub(in crate::service) fn install(programs: &Programs) -> Result<(), Failure> {
     manage(&["bootstrap", &domain(), &plist.to_string_lossy()])
 }
 
-pub(in crate::service) fn is_installed() -> Result<bool, Failure> {
+pub(in crate::commands::service) fn is_installed() -> Result<bool, Failure> {
     Ok(plist()?.exists())
 }
 
-pub(in crate::service) fn uninstall() -> Result<(), Failure> {
+pub(in crate::commands::service) fn uninstall() -> Result<(), Failure> {
     unload()?;
     remove(&plist()?)
 }
 
-pub(in crate::service) fn where_to_look() -> String {
+pub(in crate::commands::service) fn where_to_look() -> String {
     format!("run `launchctl print {}`", agent())
 }
 
