@@ -1,7 +1,8 @@
 use broker_client::proto::Resource;
 use broker_client::proto::text::printable;
-use broker_client::{Client, ErrorCode, GrantState, GrantStatus, Target};
+use broker_client::{Client, GrantState, GrantStatus, Target};
 
+use super::status;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::hosts::bridge::{Bridge, Server};
 use crate::hosts::catalog::PlaceArgs;
@@ -119,11 +120,7 @@ async fn resolve(broker: &Client, target: Target) -> Result<Wanted, Failure> {
         });
     }
     let server = Server::of(&target)?;
-    let grants = match broker.status().await {
-        // A sandbox's socket relays, and lists nothing.
-        Err(error) if error.code() == Some(ErrorCode::Forbidden) => Vec::new(),
-        status => status?.grants,
-    };
+    let grants = broker.status().await?.grants;
     let (mine, others): (Vec<_>, Vec<_>) = grants
         .iter()
         .filter_map(of_grant)
@@ -141,10 +138,7 @@ async fn resolve(broker: &Client, target: Target) -> Result<Wanted, Failure> {
 }
 
 async fn every_mcp_grant(broker: &Client) -> Result<Vec<Wanted>, Failure> {
-    let status = broker.status().await?;
-    if let Some(problem) = status.vault.problem {
-        return Err(problem.into());
-    }
+    let status = status::of_open_vault(broker).await?;
     let mut wanted = Vec::new();
     for grant in &status.grants {
         if is_mcp_server(broker, grant).await {

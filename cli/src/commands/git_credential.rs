@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read};
 
 use broker_client::blocking::Client;
 use broker_client::proto::challenge::{self, Item};
-use broker_client::proto::{Resource, parse_web_url};
+use broker_client::proto::parse_web_url;
 use broker_client::{Secret, Token, TokenRequest};
 use url::Url;
 
@@ -73,8 +73,7 @@ pub(super) fn run(broker: &Client, args: Args) -> Outcome {
 }
 
 fn is_known(broker: &Client, url: &Url) -> bool {
-    let grants = broker.status().map(|status| status.grants).unwrap_or_default();
-    grants.iter().any(|grant| grant.resource.parse().is_ok_and(|it: Resource| it.covers(url)))
+    broker.status_of(url.as_str()).is_ok_and(|status| !status.grants.is_empty())
 }
 
 impl Question {

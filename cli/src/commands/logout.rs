@@ -2,6 +2,7 @@ use std::process::ExitCode;
 
 use broker_client::{Client, Target};
 
+use super::status;
 use crate::failure::{Failure, Outcome};
 use crate::output::note;
 use crate::target::OptionalTarget;
@@ -55,10 +56,7 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
 }
 
 async fn every_name(broker: &Client, with_unreadable: bool) -> Result<Vec<Target>, Failure> {
-    let status = broker.status().await?;
-    if let Some(problem) = status.vault.problem {
-        return Err(problem.into());
-    }
+    let status = status::of_open_vault(broker).await?;
     let unreadable =
         status.vault.unreadable.into_iter().filter(|_| with_unreadable).map(|file| file.name);
     let grants = status.grants.into_iter().map(|grant| grant.name).chain(unreadable);

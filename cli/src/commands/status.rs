@@ -38,11 +38,23 @@ pub(crate) struct Args {
     watch: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum View {
+    Overview,
+    InFull,
+    Json,
+}
+
 pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     let target = args.target.get();
     let mut status = read(broker, &target).await?;
+    let view = match (args.json, &target) {
+        (true, _) => View::Json,
+        (false, Some(_)) => View::InFull,
+        (false, None) => View::Overview,
+    };
     if !args.watch {
-        show(&status, target.is_some(), args.json, "")?;
+        show(&status, view, "")?;
         return status.vault.problem.take().map_or(DONE, |problem| Err(problem.into()));
     }
     let separator = if takes_escape_codes(&io::stdout()) { CLEAR_SCREEN } else { "\n" };
@@ -50,11 +62,17 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     loop {
         events.next().await?;
         status = read(broker, &target).await?;
-        show(&status, target.is_some(), args.json, separator)?;
+        show(&status, view, separator)?;
         if let Some(problem) = status.vault.problem.take() {
             Failure::from(problem).report();
         }
     }
+}
+
+/// The status for a command that acts on every grant. A vault that cannot be opened lists none.
+pub(super) async fn of_open_vault(broker: &Client) -> Result<Status, Failure> {
+    let mut status = broker.status().await?;
+    status.vault.problem.take().map_or(Ok(status), |problem| Err(problem.into()))
 }
 
 async fn read(broker: &Client, target: &Option<Target>) -> Result<Status, Failure> {
@@ -64,14 +82,14 @@ async fn read(broker: &Client, target: &Option<Target>) -> Result<Status, Failur
     })
 }
 
-fn show(status: &Status, in_full: bool, json: bool, prefix: &str) -> Result<(), Failure> {
-    if json {
+fn show(status: &Status, view: View, prefix: &str) -> Result<(), Failure> {
+    if view == View::Json {
         return print_json(status);
     }
     let now = now();
     let mut text = prefix.to_owned();
     if !status.grants.is_empty() {
-        text += &grant_table(&status.grants, in_full, now);
+        text += &grant_table(&status.grants, view, now);
     } else if status.vault.problem.is_none() && status.vault.unreadable.is_empty() {
         text += "No logins yet. Run `brokerctl login URL`.\n";
     }
@@ -85,8 +103,8 @@ fn show(status: &Status, in_full: bool, json: bool, prefix: &str) -> Result<(), 
     write_bytes(text.as_bytes())
 }
 
-fn grant_table(grants: &[GrantStatus], in_full: bool, now: Timestamp) -> String {
-    let rows = grants.iter().map(|grant| row(grant, in_full, now));
+fn grant_table(grants: &[GrantStatus], view: View, now: Timestamp) -> String {
+    let rows = grants.iter().map(|grant| row(grant, view, now));
     let rows: Vec<_> = [HEADING.map(Cow::from)].into_iter().chain(rows).collect();
     let coloured = takes_colour(&io::stdout());
     table(&rows, |column, cell| match (column, cell) {
@@ -96,7 +114,7 @@ fn grant_table(grants: &[GrantStatus], in_full: bool, now: Timestamp) -> String 
     })
 }
 
-fn row(grant: &GrantStatus, in_full: bool, now: Timestamp) -> [Cow<'_, str>; 7] {
+fn row(grant: &GrantStatus, view: View, now: Timestamp) -> [Cow<'_, str>; 7] {
     let authorized = grant.state == GrantState::Authorized;
     let account = match &grant.user {
         Some(user) => format!("{} ({})", grant.account, printable(user)).into(),
@@ -105,7 +123,7 @@ fn row(grant: &GrantStatus, in_full: bool, now: Timestamp) -> [Cow<'_, str>; 7] 
     let mut scopes = printable(&grant.scopes.join(" "));
     if scopes.is_empty() {
         scopes = "-".into();
-    } else if scopes.len() > MAX_SCOPES_WIDTH && !in_full {
+    } else if scopes.len() > MAX_SCOPES_WIDTH && view == View::Overview {
         scopes = format!("{} scopes", grant.scopes.len());
     }
     let expires = match (grant.expires_at.filter(|end| *end > now), grant.renewable) {

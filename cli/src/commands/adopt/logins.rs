@@ -6,6 +6,7 @@ use broker_client::{Client, GrantState, GrantStatus, LoginRequest};
 use futures_util::future::join_all;
 
 use crate::commands::login::{INTERRUPTED, log_in};
+use crate::commands::status;
 use crate::failure::Failure;
 use crate::hosts::bridge::Server;
 use crate::hosts::probe::answers_mcp;
@@ -22,11 +23,7 @@ pub(super) struct Logins {
 
 impl Logins {
     pub(super) async fn new(broker: &Client) -> Result<Self, Failure> {
-        let status = broker.status().await?;
-        match status.vault.problem {
-            Some(problem) => Err(problem.into()),
-            None => Ok(Self { grants: status.grants, needed: Vec::new() }),
-        }
+        Ok(Self { grants: status::of_open_vault(broker).await?.grants, needed: Vec::new() })
     }
 
     /// The default account where that can serve, and otherwise one named after the entry. Options

@@ -13,6 +13,7 @@ use broker_client::{Client, GrantState, GrantStatus, LoginRequest, LoginStep, Pe
 use tokio::signal::ctrl_c;
 
 pub(super) use self::options::OptionArgs;
+use super::status;
 use crate::failure::{DONE, Failure, Outcome};
 use crate::output::{note, print_json};
 use crate::target::OptionalTarget;
@@ -112,11 +113,7 @@ pub(super) async fn log_in(
 }
 
 async fn in_need(broker: &Client) -> Result<Vec<GrantStatus>, Failure> {
-    let status = broker.status().await?;
-    if let Some(problem) = status.vault.problem {
-        return Err(problem.into());
-    }
-    let mut grants = status.grants;
+    let mut grants = status::of_open_vault(broker).await?.grants;
     grants.retain(|grant| grant.state == GrantState::Required || !grant.wanted_scopes.is_empty());
     Ok(grants)
 }
