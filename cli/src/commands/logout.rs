@@ -21,7 +21,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     target: OptionalTarget,
     /// Log out of everything
-    #[arg(long)]
+    #[arg(long, conflicts_with = "account")]
     all: bool,
     /// Also drop the name, options and registration that the next login would reuse
     #[arg(long)]

@@ -11,6 +11,7 @@ mod git;
 mod headers;
 mod kube;
 mod manual;
+mod needed;
 #[cfg(unix)]
 mod real_git;
 #[cfg(unix)]

@@ -5,7 +5,7 @@ use broker_client::proto::text::printable;
 use broker_client::{Client, GrantState, GrantStatus, LoginRequest};
 use futures_util::future::join_all;
 
-use crate::commands::login::{INTERRUPTED, log_in};
+use crate::commands::login::{Unfinished, log_in};
 use crate::commands::status;
 use crate::failure::Failure;
 use crate::hosts::bridge::Server;
@@ -92,12 +92,10 @@ impl Logins {
         for (server, options) in self.needed {
             match log_in(broker, LoginRequest { options, ..server.target().into() }).await {
                 Ok(_) => done.push(server),
-                Err(failure) => {
-                    let interrupted = failure.message == INTERRUPTED;
-                    review.fail(failure);
-                    if interrupted {
-                        break;
-                    }
+                Err(Unfinished::Failed(failure)) => review.fail(failure),
+                Err(Unfinished::Interrupted) => {
+                    review.fail(Unfinished::Interrupted.into());
+                    break;
                 }
             }
         }

@@ -9,7 +9,9 @@ use std::process::ExitCode;
 
 use broker_client::proto::text::printable;
 use broker_client::proto::{LoginOutcome, ShellNetwork};
-use broker_client::{Client, GrantState, GrantStatus, LoginRequest, LoginStep, PendingLogin};
+use broker_client::{
+    Client, Error, GrantState, GrantStatus, LoginRequest, LoginStep, PendingLogin,
+};
 use tokio::signal::ctrl_c;
 
 pub(super) use self::options::OptionArgs;
@@ -18,7 +20,6 @@ use crate::failure::{DONE, Failure, Outcome};
 use crate::output::{note, print_json};
 use crate::target::OptionalTarget;
 
-pub(super) const INTERRUPTED: &str = "the login was cancelled";
 const EXAMPLES: &str = "\
 A grant remembers its options, so logging in again needs only its name.
 
@@ -34,8 +35,8 @@ Examples:
 pub(crate) struct Args {
     #[command(flatten)]
     target: OptionalTarget,
-    /// Log in to each grant that needs it, in turn
-    #[arg(long, conflicts_with_all = ["name", "paste", "client_id", "issuer", "scopes"])]
+    /// Log in to each grant that needs it, in turn, with the options that it has
+    #[arg(long, conflicts_with_all = ["account", "name", "paste"])]
     needed: bool,
     /// The grant's name [default: from the host]
     #[arg(long)]
@@ -53,6 +54,28 @@ pub(crate) struct Args {
     options: OptionArgs,
 }
 
+/// Why a login did not succeed.
+pub(super) enum Unfinished {
+    /// By Ctrl-C, after which no other login may begin.
+    Interrupted,
+    Failed(Failure),
+}
+
+impl From<Error> for Unfinished {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl From<Unfinished> for Failure {
+    fn from(unfinished: Unfinished) -> Self {
+        match unfinished {
+            Unfinished::Interrupted => Self::failed("the login was cancelled"),
+            Unfinished::Failed(failure) => failure,
+        }
+    }
+}
+
 /// Whether to open a browser on this machine.
 #[derive(Clone, Copy)]
 enum Browser {
@@ -67,6 +90,12 @@ impl Browser {
 }
 
 pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
+    if args.needed && !args.options.suit_any_grant() {
+        let message = "--needed takes no option for one server or client: every grant would get it";
+        return Err(Failure::usage(message).with_hint(
+            "give those to `brokerctl login NAME`; --browser, --no-browser and --device may stay",
+        ));
+    }
     let browser = if args.options.browser {
         Browser::Open
     } else if args.options.no_browser || args.paste {
@@ -97,8 +126,8 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
         match attend(broker, LoginRequest { target: grant.name, ..request.clone() }, browser).await
         {
             Ok(outcome) => show(outcome)?,
-            Err(failure) if failure.message == INTERRUPTED => return Err(failure),
-            Err(failure) => exit = failure.report(),
+            Err(Unfinished::Interrupted) => return Err(Unfinished::Interrupted.into()),
+            Err(Unfinished::Failed(failure)) => exit = failure.report(),
         }
     }
     Ok(exit)
@@ -108,7 +137,7 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
 pub(super) async fn log_in(
     broker: &Client,
     request: LoginRequest,
-) -> Result<LoginOutcome, Failure> {
+) -> Result<LoginOutcome, Unfinished> {
     attend(broker, request, Browser::usual()).await
 }
 
@@ -122,26 +151,28 @@ async fn attend(
     broker: &Client,
     mut request: LoginRequest,
     browser: Browser,
-) -> Result<LoginOutcome, Failure> {
+) -> Result<LoginOutcome, Unfinished> {
     request.shell = Some(ShellNetwork::from_env());
     request.prefer_device = matches!(browser, Browser::Elsewhere) && !request.join;
     let mut interrupt = std::pin::pin!(ctrl_c());
     let login = tokio::select! {
         biased;
-        _ = &mut interrupt => return Err(Failure::failed(INTERRUPTED)),
+        _ = &mut interrupt => return Err(Unfinished::Interrupted),
         login = broker.start_login(request) => login?,
     };
     login.notes.iter().for_each(note);
     let ended = tokio::select! {
         outcome = broker.wait_login(&login.id) => Ok(outcome),
-        failure = guide(broker, &login, browser) => Err(failure),
-        _ = interrupt => Err(Failure::failed(INTERRUPTED)),
+        failure = guide(broker, &login, browser) => Err(Unfinished::Failed(failure)),
+        _ = interrupt => Err(Unfinished::Interrupted),
     };
     match ended {
         Ok(outcome) => Ok(announce(outcome?)),
-        Err(failure) => {
-            broker.cancel_login(&login.id).await?;
-            Err(failure)
+        Err(unfinished) => {
+            if let Err(error) = broker.cancel_login(&login.id).await {
+                note(printable(&format!("The daemon may keep this login pending: {error}")));
+            }
+            Err(unfinished)
         }
     }
 }

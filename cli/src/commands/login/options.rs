@@ -11,7 +11,7 @@ const CLIENT: &str = "Client";
 const NO_USER: &str = "Without a person";
 const SERVER: &str = "Server";
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, Default, PartialEq, clap::Args)]
 #[command(group = clap::ArgGroup::new("flow"))]
 pub(crate) struct OptionArgs {
     /// A scope to ask for, in place of those that the resource names
@@ -103,6 +103,12 @@ pub(crate) struct OptionArgs {
 }
 
 impl OptionArgs {
+    /// Whether these say only where the person is, and nothing of one server or client.
+    pub(super) fn suit_any_grant(&self) -> bool {
+        let &Self { device, browser, no_browser, .. } = self;
+        *self == Self { device, browser, no_browser, ..Self::default() }
+    }
+
     pub(crate) fn read(self) -> Result<LoginOptions, Failure> {
         Ok(LoginOptions {
             flow: self.flow()?,
