@@ -7,7 +7,7 @@ use crate::failure::{Exit, Failure, Outcome};
 use crate::hosts::bridge::{Bridge, Server};
 use crate::hosts::catalog::PlaceArgs;
 use crate::hosts::document::{Edit, Entry};
-use crate::hosts::probe::answers_mcp;
+use crate::hosts::probe::{answers_mcp, is_named_as_mcp};
 use crate::hosts::remote;
 use crate::hosts::review::{Review, ReviewArgs};
 use crate::hosts::settings::Settings;
@@ -160,9 +160,7 @@ async fn every_mcp_grant(broker: &Client) -> Result<Vec<Wanted>, Failure> {
 /// Logins also serve git, clusters and mail, which no host should be given. A server whose URL
 /// does not tell is asked.
 async fn is_mcp_server(broker: &Client, grant: &GrantStatus) -> bool {
-    grant.resource.to_lowercase().contains("mcp")
-        || grant.resource.ends_with("/sse")
-        || answers_mcp(broker, grant.name.as_str().into()).await
+    is_named_as_mcp(&grant.resource) || answers_mcp(broker, grant.name.as_str().into()).await
 }
 
 fn of_grant(grant: &GrantStatus) -> Option<Wanted> {

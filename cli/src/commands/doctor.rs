@@ -14,6 +14,7 @@ use broker_client::{Client, GrantStatus, Status, Target};
 use super::login::OptionArgs;
 use super::vault::key_place;
 use crate::failure::{Failure, Outcome};
+use crate::hosts::probe::is_named_as_mcp;
 use crate::output::{date, now, print};
 use crate::target::OptionalTarget;
 
@@ -61,6 +62,10 @@ struct Report {
 impl Report {
     fn fine(&mut self, subject: &str, finding: impl Display) {
         self.lines.push(format!("ok    {subject:<10} {finding}"));
+    }
+
+    fn neutral(&mut self, subject: &str, finding: impl Display) {
+        self.lines.push(format!("-     {subject:<10} {finding}"));
     }
 
     fn wrong(&mut self, subject: &str, failure: impl Into<Failure>) {
@@ -193,13 +198,11 @@ async fn examine_grant(broker: &Client, grant: GrantStatus, report: &mut Report)
                 format_args!("{name} {version}, MCP {revision}, {tools} tool(s)"),
             );
         }
-        Err(fault) if fault.is_login_required() => {
+        Err(fault) if fault.is_login_required() || is_named_as_mcp(&grant.resource) => {
             report.wrong("handshake", Failure::failed(fault))
         }
-        Err(fault) => {
-            let hint = "this is no fault if the resource is not an MCP server";
-            report.wrong("handshake", Failure::failed(fault).with_hint(hint));
-        }
+        Err(fault) => report
+            .neutral("handshake", format_args!("none, which only an MCP server needs: {fault}")),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Learns what kind of server is at a URL, with one harmless request through the daemon.
+//! Learns what kind of server is at a URL, from the URL or with one harmless request.
 
 use std::time::Duration;
 
@@ -10,6 +10,11 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 /// It opens no session, and servers that let anyone shake hands still guard it.
 const LIST_TOOLS: &str = r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
 const WITHIN: Duration = Duration::from_secs(5);
+
+/// Whether the URL alone shows that it is an MCP server's.
+pub(crate) fn is_named_as_mcp(url: &str) -> bool {
+    url.to_lowercase().contains("mcp") || url.ends_with("/sse")
+}
 
 /// Whether an MCP server answers there, with the login that the broker has for it, if any.
 pub(crate) async fn answers_mcp(broker: &Client, target: Target) -> bool {

@@ -3,6 +3,7 @@
 mod adopt;
 mod check;
 mod connect;
+mod doctor;
 #[cfg(unix)]
 mod examples;
 #[cfg(unix)]
