@@ -1,10 +1,9 @@
 //! The pre-flight for jobs that nobody watches. It opens no browser and prints no token.
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use broker_client::proto::text::printable;
-use broker_client::{Client, Error, Target, TokenRequest};
+use broker_client::{Client, Error, ErrorCode, Target, TokenRequest};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
@@ -22,7 +21,6 @@ Examples:
 
 /// With several faults, the one that is least likely to pass by itself sets the exit code.
 const WORST_FIRST: [Exit; 4] = [Exit::Usage, Exit::Failed, Exit::LoginRequired, Exit::TryLater];
-const SEND_WITHIN: Duration = Duration::from_secs(30);
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -85,25 +83,21 @@ async fn check(broker: &Client, target: &str, args: &Args) -> Finding {
         scopes: args.scopes.clone(),
         ..target.clone().into()
     };
-    let Err(refusal) = broker.token(request).await else {
-        return Ok(());
-    };
-    if refusal.code() != Some(broker_client::ErrorCode::Forbidden) {
-        return Err(refusal.into());
+    match broker.token(request).await {
+        Ok(_) => Ok(()),
+        Err(refusal) if is_only_withheld(broker, target, &refusal).await? => Ok(()),
+        Err(refusal) => Err(refusal.into()),
     }
-    // A token that is bound to a key is never handed out, so the daemon has to use it.
-    let grants = broker.status_of(target.clone()).await?.grants;
-    let Some(grant) = grants.iter().find(|grant| grant.dpop) else {
-        return Err(refusal.into());
-    };
-    if let Some(scope) = args.scopes.iter().find(|scope| !grant.scopes.contains(scope)) {
-        return Err(Failure::new(Exit::LoginRequired, format_args!("it lacks the scope {scope}"))
-            .with_hint(format_args!("run `brokerctl login {target}` with --scope")));
+}
+
+/// The daemon withholds a token that is bound to a key, but only once it has one with the scopes
+/// and life that were asked for. A shared socket, which names no home, refuses without looking.
+async fn is_only_withheld(broker: &Client, target: Target, refusal: &Error) -> Result<bool, Error> {
+    if refusal.code() != Some(ErrorCode::Forbidden) {
+        return Ok(false);
     }
-    let request = http::Request::head("/").body(Default::default()).map_err(Failure::failed)?;
-    let answer = tokio::time::timeout(SEND_WITHIN, broker.send(target, request)).await;
-    answer.map_err(|_| Error::TimedOut)??;
-    Ok(())
+    let status = broker.status_of(target).await?;
+    Ok(!status.daemon.home.is_empty() && status.grants.iter().any(|grant| grant.dpop))
 }
 
 fn show(vault: Finding, targets: &[String], findings: Vec<Finding>) -> Result<(), Failure> {

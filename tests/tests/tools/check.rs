@@ -40,7 +40,7 @@ async fn a_vault_that_could_not_store_a_rotation_is_named() {
 }
 
 #[tokio::test]
-async fn a_login_that_is_bound_to_a_key_is_checked_by_using_it() {
+async fn a_login_that_is_bound_to_a_key_is_checked_like_any_other() {
     let (sandbox, mock) = (Sandbox::new(), broker_tests::Mock::oauth());
     mock.change_metadata(serde_json::json!({"dpop_signing_alg_values_supported": ["ES256"]}));
     let token =
@@ -48,7 +48,16 @@ async fn a_login_that_is_bound_to_a_key_is_checked_by_using_it() {
     mock.json("/token", token);
     sandbox.login(&[&mock.url("/mcp"), "--name", "bound", "--dpop"]).await.success();
     sandbox.run(&["check"]).await.success().prints("bound: ok");
-    assert!(mock.requests("HEAD /mcp")[0].header("dpop").is_some());
+    assert!(mock.requests("HEAD /mcp").is_empty());
+    sandbox.run(&["check", "--scope", "admin"]).await.exits(3).says("lacks the scope admin");
+    #[cfg(unix)]
+    {
+        // A shared socket refuses every token, which says nothing of the login.
+        sandbox.run(&["share", "bound", "--socket", "shared"]).await.success();
+        let mut check = sandbox.brokerctl(&["check", "bound"]);
+        check.env("BROKER_SOCKET", sandbox.home().join("shared"));
+        assert_eq!(broker_tests::Output::of(&mut check).await.exits(1).stdout, "");
+    }
 
     sandbox.stop_daemon().await;
     let refusal = serde_json::json!({"error": "invalid_grant"});
