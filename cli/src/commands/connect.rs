@@ -1,5 +1,5 @@
-use broker_client::proto::Resource;
 use broker_client::proto::text::printable;
+use broker_client::proto::{host_label, parse_web_url};
 use broker_client::{Client, GrantState, GrantStatus, Target};
 
 use super::status;
@@ -134,7 +134,8 @@ async fn resolve(broker: &Client, target: Target) -> Result<Wanted, Failure> {
         return Err(Failure::usage(format_args!("{} has no default account", server.resource))
             .with_hint(format_args!("add --account with one of: {}", accounts.join(", "))));
     }
-    Ok(Wanted { name: name_for(&server.resource), server, grant: None, logged_in: false })
+    let url = parse_web_url(&server.url).map_err(Failure::usage)?;
+    Ok(Wanted { name: host_label(&url).into(), server, grant: None, logged_in: false })
 }
 
 async fn every_mcp_grant(broker: &Client) -> Result<Vec<Wanted>, Failure> {
@@ -170,10 +171,4 @@ fn of_grant(grant: &GrantStatus) -> Option<Wanted> {
         grant: Some(grant.name.clone()),
         logged_in: grant.state == GrantState::Authorized,
     })
-}
-
-fn name_for(resource: &Resource) -> String {
-    let url = url::Url::parse(resource.as_str()).ok();
-    let mut labels = url.as_ref().and_then(url::Url::domain).unwrap_or("local").split('.');
-    labels.find(|label| !["mcp", "api", "www"].contains(label)).unwrap_or("mcp").to_owned()
 }

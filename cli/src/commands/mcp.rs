@@ -80,3 +80,30 @@ fn expand(mut text: &str) -> Result<String, Failure> {
     }
     Ok(expanded + text)
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, FromArgMatches};
+
+    use super::*;
+    use crate::hosts::bridge::target_in;
+
+    #[test]
+    fn no_flag_hides_the_target_in_a_hosts_entry() {
+        let mut command = Args::augment_args(clap::Command::new("mcp").no_binary_name(true));
+        command = command.disable_help_flag(true);
+        command.build();
+        for arg in command.get_arguments() {
+            let longs = arg.get_long().into_iter().chain(arg.get_all_aliases().unwrap_or_default());
+            let shorts = arg.get_short_and_visible_aliases().unwrap_or_default();
+            let shorts = shorts.into_iter().map(|short| format!("-{short}"));
+            for flag in longs.map(|long| format!("--{long}")).chain(shorts) {
+                let value = arg.get_action().takes_values().then_some("1");
+                let words: Vec<&str> = [&*flag].into_iter().chain(value).chain(["work"]).collect();
+                let matches = command.clone().try_get_matches_from(&words).unwrap();
+                let parsed = Args::from_arg_matches(&matches);
+                assert_eq!(target_in(&words), parsed.unwrap().target.into(), "{flag}");
+            }
+        }
+    }
+}

@@ -43,7 +43,7 @@ impl Server {
     }
 
     pub(crate) fn of_grant(grant: &broker_client::GrantStatus) -> Option<Self> {
-        Self::of(&Target::from(grant.resource.as_str()).with_account(&grant.account)).ok()
+        Self::of(&Target::from(grant.url.as_str()).with_account(&grant.account)).ok()
     }
 
     pub(crate) fn target(&self) -> Target {
@@ -113,22 +113,28 @@ impl Bridge {
         if program_name(program) != "brokerctl" || !VARIABLES.into_iter().all(same) {
             return None;
         }
-        let (mut target, mut args) = (Target::default(), args.iter().copied());
-        while let Some(word) = args.next() {
-            match word {
-                "--account" => target.account = args.next().map(str::to_owned),
-                "--header" | "-H" | "--timeout" => drop(args.next()),
-                _ if let Some(label) = word.strip_prefix("--account=") => {
-                    target.account = Some(label.into());
-                }
-                _ if target.target.is_empty() && !word.starts_with('-') => {
-                    target.target = word.into();
-                }
-                _ => {}
-            }
-        }
-        Some(target)
+        Some(target_in(args))
     }
+}
+
+/// The target among the arguments of `mcp`, whose tests try each of its flags here. It is more
+/// lenient than `mcp`, so that an entry with a mistake in it can still be removed.
+pub(crate) fn target_in(args: &[&str]) -> Target {
+    let (mut target, mut args) = (Target::default(), args.iter().copied());
+    while let Some(word) = args.next() {
+        match word {
+            "--account" => target.account = args.next().map(str::to_owned),
+            "--header" | "-H" | "--timeout" => drop(args.next()),
+            _ if let Some(label) = word.strip_prefix("--account=") => {
+                target.account = Some(label.into());
+            }
+            _ if target.target.is_empty() && !word.starts_with('-') => {
+                target.target = word.into();
+            }
+            _ => {}
+        }
+    }
+    target
 }
 
 pub(super) fn url_of(entry: &Entry) -> Option<&str> {

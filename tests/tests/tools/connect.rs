@@ -67,7 +67,8 @@ async fn the_entry_works_in_a_bare_environment() {
     let entry = &read_json(&sandbox, CURSOR)["mcpServers"]["work"];
 
     let mut bridge = start_entry(&sandbox, entry);
-    let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+    let client = json!({"name": "t", "version": "1"});
+    let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
     for (method, params, expected) in
         [("initialize", hello, "serverInfo"), ("tools/list", json!({}), "\"echo\"")]
     {
@@ -92,6 +93,23 @@ async fn only_logins_to_mcp_servers_are_added_unasked() {
     assert_eq!(names(&sandbox), ["tools"]);
     sandbox.run(&["connect", "api", "--yes"]).await.success();
     assert_eq!(names(&sandbox), ["api", "tools"]);
+}
+
+#[tokio::test]
+async fn the_entry_has_the_url_as_it_was_given_at_login() {
+    let (sandbox, mock) = (Sandbox::new(), Mock::oauth());
+    log_in_at(&sandbox, &mock, &mock.url("/mcp/"), "work", &[]).await;
+    sandbox.run(&["connect", "--host", "cursor", "--yes"]).await.success();
+    assert_eq!(read_json(&sandbox, CURSOR)["mcpServers"]["work"]["args"][1], mock.url("/mcp/"));
+}
+
+#[tokio::test]
+async fn a_server_without_a_login_is_named_as_its_grant_will_be() {
+    let sandbox = Sandbox::new();
+    for url in ["https://app.example.com/mcp", "http://127.0.0.1:1/mcp"] {
+        sandbox.run(&["connect", url, "--host", "cursor", "--yes"]).await.success();
+    }
+    assert_eq!(names(&sandbox), ["example", "localhost"]);
 }
 
 #[tokio::test]
