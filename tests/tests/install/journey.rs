@@ -1,5 +1,6 @@
 //! What each way of installing has to deliver. `BROKER_TEST_BIN` points it at one.
 
+use broker_client::proto::platform::service;
 use broker_tests::Sandbox;
 
 use crate::support::*;
@@ -36,4 +37,14 @@ async fn a_daemon_that_cannot_start_says_why() {
 #[tokio::test]
 async fn a_service_is_refused_for_any_folder_but_the_default() {
     Sandbox::new().run(&["service", "install"]).await.exits(2).says("unset BROKER_HOME");
+}
+
+#[tokio::test]
+async fn doctor_notices_a_service_that_does_not_run_the_daemon() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["doctor"]).await.success().prints("ok    service");
+    // It names no program, so no client turns to the real service manager.
+    std::fs::write(service::record(sandbox.broker_home()), "").unwrap();
+    let output = sandbox.run(&["doctor"]).await.exits(1);
+    output.prints("FAIL  service").prints("brokerctl service install");
 }

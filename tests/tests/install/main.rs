@@ -5,6 +5,8 @@ mod support;
 #[cfg(target_os = "linux")]
 mod systemd;
 #[cfg(target_os = "linux")]
+mod uninstall;
+#[cfg(target_os = "linux")]
 mod upgrades;
 #[cfg(target_os = "linux")]
 mod versions;
