@@ -41,7 +41,9 @@ async fn kubectl_sends_the_current_token_and_shows_when_a_login_is_needed() {
         "args": ["kube-credential", "work"],
     });
     let config = json!({
-        "clusters": [{"name": "c", "cluster": {"server": address, "certificate-authority": "../cert.pem"}}],
+        "clusters": [
+            {"name": "c", "cluster": {"server": address, "certificate-authority": "../cert.pem"}},
+        ],
         "users": [{"name": "me", "user": {"exec": plugin}}],
         "contexts": [{"name": "c", "context": {"cluster": "c", "user": "me"}}],
         "current-context": "c",

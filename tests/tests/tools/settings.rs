@@ -9,7 +9,9 @@ use crate::read;
 
 const CONNECT: [&str; 2] = ["connect", "https://mcp.example.com/mcp"];
 const GEMINI: &str = ".gemini/settings.json";
-const TEXT: &str = "\u{feff}// mine\r\n{\r\n\t\"theme\": \"dark\", // at night\r\n\t\"mcpServers\": {\r\n\t\t\"a\": { \"command\": \"a\", \"env\": { \"KEY\": \"hunter2\" } },\r\n\t},\r\n}";
+const TEXT: &str = "\u{feff}// mine\r\n{\r\n\t\"theme\": \"dark\", // at night\r\n\
+    \t\"mcpServers\": {\r\n\t\t\"a\": { \"command\": \"a\", \
+    \"env\": { \"KEY\": \"hunter2\" } },\r\n\t},\r\n}";
 
 fn with_settings() -> Sandbox {
     let sandbox = Sandbox::new();

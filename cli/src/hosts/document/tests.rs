@@ -15,8 +15,10 @@ fn set(syntax: Syntax, text: &str, new: Option<Entry>) -> Result<String, Error> 
 
 #[test]
 fn adding_and_removing_gives_back_the_same_bytes() {
-    let jsonc = "// top\n{\n\t\"z\": 1.0e3, // z\n\t\"s\": {\n\t\t/* a */\n\t\t\"a\": {}, // after\n\t},\n}\n";
-    let json = "{\n    \"s\": {\n        \"a\": {\"n\": 12345678901234567890123, \"t\": \"\\u00e9\"}\n    }\n}";
+    let jsonc = "// top\n{\n\t\"z\": 1.0e3, // z\n\t\"s\": {\n\t\t/* a */\n\
+        \t\t\"a\": {}, // after\n\t},\n}\n";
+    let json = "{\n    \"s\": {\n        \"a\": {\"n\": 12345678901234567890123, \
+        \"t\": \"\\u00e9\"}\n    }\n}";
     let toml = "# top\nz = 1_000 # z\n\n[s.a]\nt = '''\nline\n'''\n\n[other]\nk = 1\n# end\n";
     let unended = "[s.a]\nk = 1";
     for (syntax, text) in [
@@ -85,8 +87,10 @@ fn comments_inside_a_rewritten_entry_stay() {
   "oauth": {} // six
 }}}"#;
     let toml = "[s.x]\n# one\nurl = 'u' # two\n# three\nh = {} # four\n# five\no = [] # six\n";
-    let in_args = "{\"s\": {\"x\": {\"command\": \"npx\", // one\n\"args\": [ // two\n// three\n\"-y\" /* four */]}}} // five six";
-    let in_toml_args = "[s.x] # one\ncommand = 'npx' # two\nargs = [ # three\n'-y', # four\n] # five\n# six\n[s.x.h]\n";
+    let in_args = "{\"s\": {\"x\": {\"command\": \"npx\", // one\n\"args\": [ // two\n// three\n\
+        \"-y\" /* four */]}}} // five six";
+    let in_toml_args = "[s.x] # one\ncommand = 'npx' # two\nargs = [ # three\n'-y', # four\n\
+        ] # five\n# six\n[s.x.h]\n";
     for (syntax, text) in [
         (Syntax::Jsonc, jsonc),
         (Syntax::Toml, toml),
