@@ -83,7 +83,8 @@ impl Fault {
         })
     }
 
-    /// Whether time or a login may cure it.
+    /// Whether it is anything but a refusal, so that a later request may work. This one may have
+    /// been carried out, and is not safe to repeat on that ground.
     pub(crate) fn is_outage(&self) -> bool {
         self.kind != Kind::Refused
     }

@@ -11,14 +11,17 @@
 //! | `server` | Finds out what the server speaks, and keeps a session with it |
 //! | `server::wire` | One HTTP request, through the daemon |
 //!
-//! What a server says of its own accord goes straight to `host`. Everything runs on one thread,
-//! and a message stays the bytes that it came as unless it has to change.
+//! What a server says of its own accord goes straight to `host`. `server` never calls `front`: its
+//! one signal upward is `Outage::request_catch_up`, which says that the host may have missed a
+//! change. Everything runs on one thread, and a message stays the bytes that it came as unless it
+//! has to change.
 
 mod fault;
 mod front;
 mod host;
 mod json;
 mod message;
+mod outage;
 mod platform;
 mod probe;
 mod relay;

@@ -29,8 +29,7 @@ pub struct ServerSummary {
 /// Opens a session as the relay would, lists the tools, and ends the session.
 pub async fn probe(broker: &Client, target: &Target) -> Result<ServerSummary, Fault> {
     let (host, _) = Host::new();
-    let server = Server::new(broker, target, &HeaderMap::new(), Rc::new(host))
-        .map_err(|error| Fault::new(Kind::Refused, error))?;
+    let server = Server::new(broker, target, &HeaderMap::new(), Rc::new(host), Rc::default());
     let visit = async {
         let summary = timeout(TIMEOUT, summarize(&server)).await;
         server.close().await;

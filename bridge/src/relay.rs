@@ -19,10 +19,11 @@ use tokio::time::{sleep, timeout};
 use crate::fault::{Fault, Kind};
 use crate::front::Front;
 use crate::host::{Host, note};
-use crate::json::{Json, Object, split_array};
+use crate::json::{Json, Object, Outline, split_array};
 use crate::message::{self, INVALID_REQUEST, Id, Message};
+use crate::outage::Outage;
 use crate::server::{LISTEN, Server};
-use crate::stdio::{self, Input, Outline, Reader};
+use crate::stdio::{self, Input, Reader};
 use crate::tasks::{Task, Wait, Waiters};
 use crate::{Options, platform};
 
@@ -58,9 +59,11 @@ struct Relay {
 pub(crate) async fn run(broker: &Client, options: Options) -> io::Result<()> {
     let (stdin, stdout, _modes) = platform::stdio()?;
     let (host, lines) = Host::new();
-    let host = Rc::new(host);
-    let server = Rc::new(Server::new(broker, &options.target, &options.headers, host.clone())?);
-    let front = Rc::new(Front::new(broker, &options, server.clone(), host.clone()));
+    let (host, outage) = (Rc::new(host), Rc::new(Outage::default()));
+    let Options { target, headers, .. } = &options;
+    let server = Rc::new(Server::new(broker, target, headers, host.clone(), outage.clone()));
+    let front = Front::new(broker, &options, server.clone(), host.clone(), outage);
+    let front = Rc::new(front.map_err(io::Error::other)?);
     let relay = Rc::new(Relay {
         host,
         server,

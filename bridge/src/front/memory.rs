@@ -12,15 +12,27 @@ use broker_client::proto::platform::{create_private_folder, private_file};
 use broker_client::proto::{DEFAULT_ACCOUNT, Resource};
 
 use crate::Options;
-use crate::json::{Json, Object};
-use crate::stdio::trim;
+use crate::json::{Json, Object, trim};
 
-/// The result of `initialize`.
-pub(super) const WELCOME: &str = "initialize";
-/// The result of `server/discover`.
-pub(super) const DISCOVERY: &str = "discover";
-/// The array of tools.
-pub(super) const TOOLS: &str = "tools";
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Topic {
+    /// The result of `initialize`.
+    Welcome,
+    /// The result of `server/discover`.
+    Discovery,
+    /// The array of tools.
+    Tools,
+}
+
+impl Topic {
+    fn key(self) -> &'static str {
+        match self {
+            Self::Welcome => "initialize",
+            Self::Discovery => "discover",
+            Self::Tools => "tools",
+        }
+    }
+}
 
 pub(super) struct Memory {
     options: Options,
@@ -55,19 +67,19 @@ impl Memory {
         self.file.borrow().is_some()
     }
 
-    pub(super) fn remember(&self, topic: &str, value: Option<Json>) {
+    pub(super) fn remember(&self, topic: Topic, value: Option<Json>) {
         let value = value.unwrap_or_else(|| serde_json::Value::Null.into());
-        if self.seen.borrow().get(topic) != Some(&value) {
-            self.seen.replace(self.seen.take().with(topic, value));
+        if self.seen.borrow().get(topic.key()) != Some(&value) {
+            self.seen.replace(self.seen.take().with(topic.key(), value));
             self.has_news.set(true);
         }
     }
 
-    pub(super) fn recall(&self, topic: &str) -> Option<Json> {
+    pub(super) fn recall(&self, topic: Topic) -> Option<Json> {
         let known = self.load().overlaid(self.seen.borrow().clone());
         known
-            .get(topic)
-            .filter(|value| value.is_object() != (topic == TOOLS) && !value.is_null())
+            .get(topic.key())
+            .filter(|value| value.is_object() != (topic == Topic::Tools) && !value.is_null())
             .cloned()
     }
 

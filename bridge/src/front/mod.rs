@@ -1,12 +1,13 @@
 //! What the host sees: the server's own answers when there are any, and else a stand-in that
 //! keeps the host connected until a login lands or the network returns.
 
+mod catch_up;
 mod handshake;
+mod login;
 mod memory;
 mod sign_in;
 mod subscriptions;
 mod tools;
-mod watch;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -17,27 +18,32 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use self::memory::Memory;
+use self::login::Login;
+use self::memory::{Memory, Topic};
 use self::subscriptions::Subscriptions;
 use self::tools::Tools;
-use self::watch::Login;
 use crate::Options;
 use crate::fault::{Fault, Kind};
 use crate::host::Host;
-use crate::json::Object;
+use crate::json::{Json, Object};
 use crate::message::{METHOD_NOT_FOUND, Message, error_code};
+use crate::outage::Outage;
 use crate::server::{Cause, LISTEN, Server};
 
 /// How long a slow server is waited for when its last answer is known, and when it is not. Hosts
 /// give a start-up 30 s or more.
 const PATIENCE_WITH_MEMORY: Duration = Duration::from_secs(8);
 const PATIENCE: Duration = Duration::from_secs(25);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Front {
     broker: Client,
+    /// Reads the status without ever starting the daemon.
+    observer: Client,
     target: Target,
     server: Rc<Server>,
     host: Rc<Host>,
+    outage: Rc<Outage>,
     memory: Memory,
     login: RefCell<Login>,
     /// Keeps an older status from replacing a newer one.
@@ -59,12 +65,15 @@ impl Front {
         options: &Options,
         server: Rc<Server>,
         host: Rc<Host>,
-    ) -> Self {
-        Self {
+        outage: Rc<Outage>,
+    ) -> Result<Self, broker_client::Error> {
+        Ok(Self {
             broker: broker.clone(),
+            observer: Client::builder().socket(broker.socket()).build()?,
             target: options.target.clone(),
             server,
             host,
+            outage,
             memory: Memory::new(options),
             login: RefCell::default(),
             reviewing: Mutex::default(),
@@ -74,7 +83,12 @@ impl Front {
             stood_in: Cell::default(),
             owes_lists: Cell::default(),
             is_failing: Cell::default(),
-        }
+        })
+    }
+
+    /// The background work, which never ends.
+    pub(crate) async fn watch(self: Rc<Self>) {
+        tokio::join!(self.follow_events(), self.keep_up());
     }
 
     pub(crate) async fn answer(&self, request: &Message) -> Result<Message, Fault> {
@@ -101,12 +115,26 @@ impl Front {
         }
     }
 
+    async fn recall(&self, topic: Topic) -> Option<Json> {
+        self.locate_memory().await;
+        self.memory.recall(topic)
+    }
+
+    /// Only the daemon knows which resource a name stands for.
+    async fn locate_memory(&self) {
+        if !self.memory.is_located()
+            && let Ok(Ok(grant)) = timeout(STATUS_TIMEOUT, self.grant(Cause::Background)).await
+        {
+            self.memory.locate(grant.as_ref());
+        }
+    }
+
     async fn forward(&self, request: &Message) -> Result<Message, Fault> {
         match self.server.ask(request, Cause::Host).await {
             Ok(reply) => {
                 if self.is_failing.take() {
-                    self.server.wire.outage.fall_behind();
-                    self.server.wire.outage.ease();
+                    self.outage.request_catch_up();
+                    self.outage.ease();
                 }
                 Ok(reply)
             }
@@ -114,8 +142,8 @@ impl Front {
         }
     }
 
-    /// Gives up on a slow server while the host is still waiting. `topic` names what is remembered.
-    async fn forward_promptly(&self, request: &Message, topic: &str) -> Result<Message, Fault> {
+    /// Gives up on a slow server while the host is still waiting.
+    async fn forward_promptly(&self, request: &Message, topic: Topic) -> Result<Message, Fault> {
         let mut forward = std::pin::pin!(self.forward(request));
         if let Ok(outcome) = timeout(PATIENCE_WITH_MEMORY, &mut forward).await {
             return outcome;

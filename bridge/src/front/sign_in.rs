@@ -5,38 +5,10 @@ use serde_json::json;
 
 use super::Front;
 use crate::fault::{Fault, Kind};
-use crate::json::Json;
 use crate::message::Message;
 use crate::server::Cause;
 
-const NAME: &str = "sign_in";
-/// For a server that has taken the usual name.
-const OTHER_NAME: &str = "broker_sign_in";
-
 impl Front {
-    pub(super) fn sign_in_name(&self) -> &'static str {
-        if self.tools.borrow().has_own_sign_in { OTHER_NAME } else { NAME }
-    }
-
-    /// The tool's description, while a login is needed.
-    pub(super) fn sign_in_tool(&self) -> Option<Json> {
-        let description = "This server needs the user to sign in. Returns a link: show it to the \
-                           user, who opens it. The other tools work once that is done.";
-        let tool = json!({
-            "name": self.sign_in_name(),
-            "description": description,
-            "inputSchema": { "type": "object", "properties": {} },
-        });
-        self.needs_login().then(|| tool.into())
-    }
-
-    /// Before any listing, a healthy server may own the name.
-    pub(super) fn is_sign_in(&self, request: &Message) -> bool {
-        request.raw().mentions(NAME)
-            && request.params().text("name").as_deref() == Some(self.sign_in_name())
-            && (self.login.borrow().was_ever_needed || self.tools.borrow().told.is_some())
-    }
-
     pub(super) async fn sign_in(&self, request: &Message) -> Message {
         let outcome = self.start_login().await;
         let is_error = outcome.is_err();
@@ -89,8 +61,4 @@ fn describe_step(login: &PendingLogin, paste_command: &str) -> Option<String> {
         }
         LoginStep::None => None,
     }
-}
-
-pub(super) fn has_its_name(tool: &Json) -> bool {
-    tool.mentions(NAME) && tool.fields().text("name").as_deref() == Some(NAME)
 }

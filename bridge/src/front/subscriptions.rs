@@ -71,17 +71,17 @@ impl Front {
         request: &Message,
         subscription: &Subscription,
     ) -> Result<Message, Fault> {
-        let outage = &self.server.wire.outage;
+        let outage = &self.outage;
         let (mut backoff, mut cause) = (outage.backoff(), Cause::Host);
         let acknowledged = async |message: Message| {
             // Changes may have been missed between two streams.
             if subscription.is_acknowledged.get() {
-                outage.fall_behind();
+                outage.request_catch_up();
             }
             self.acknowledge(subscription, message.params()).await;
         };
         loop {
-            let outcome = self.server.stateless.listen(request, cause, &acknowledged).await;
+            let outcome = self.server.listen(request, cause, &acknowledged).await;
             match outcome.and_then(|reply| Fault::unless_error(&reply).map(drop).and(Ok(reply))) {
                 Err(fault) if fault.is_outage() => {
                     let params =

@@ -4,16 +4,17 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use broker_client::Body;
-use broker_client::proto::send::MAX_BODY_BYTES;
+use broker_client::proto::send::{self, MAX_BODY_BYTES};
 use broker_client::proto::sse::{Cursor, Decoder, Event, TooLarge, is_event_stream};
 use bytes::Bytes;
-use http::Response;
+use http::{HeaderValue, Response};
 use tokio::time::timeout;
+use url::Url;
 
 use crate::fault::Fault;
 use crate::host::note;
+use crate::json::{Outline, trim};
 use crate::message::Message;
-use crate::stdio::{Outline, trim};
 
 /// What a server may send for one request. Past either, it is streaming without end.
 const ALLOWANCE: Allowance = Allowance { bytes: 4 * MAX_BODY_BYTES, messages: 100_000 };
@@ -31,6 +32,8 @@ pub(super) struct Answer {
     /// Absent for a stream that is meant to stay open.
     allowance: Option<Allowance>,
     past_limit: bool,
+    /// Of a stream that a GET opened.
+    url: Option<HeaderValue>,
 }
 
 #[derive(Clone, Copy)]
@@ -48,7 +51,13 @@ impl Answer {
             messages: VecDeque::new(),
             allowance: Some(ALLOWANCE),
             past_limit: false,
+            url: None,
         }
+    }
+
+    /// The answer to a GET, which is meant to stay open.
+    pub(super) fn of_get(mut response: Response<Body>) -> Self {
+        Self { url: response.headers_mut().remove(send::URL), ..Self::new(response).without_end() }
     }
 
     pub(super) fn without_end(self) -> Self {
@@ -126,6 +135,11 @@ impl Answer {
 
     pub(super) fn is_past_limit(&self) -> bool {
         self.past_limit
+    }
+
+    /// Where a GET led, after redirects.
+    pub(super) fn url(&self) -> Option<Url> {
+        self.url.as_ref()?.to_str().ok()?.parse().ok()
     }
 
     pub(super) fn cursor(&self) -> Cursor {

@@ -1,5 +1,6 @@
-//! What Streamable HTTP and HTTP+SSE share: a session in which both sides make requests, and a
-//! response may come on any stream.
+//! What Streamable HTTP and HTTP+SSE share: a session in which both sides make requests. A
+//! response may come on another stream than its request's, but over Streamable HTTP only while that
+//! is open or being resumed: a 202 to a request fails it at once.
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
@@ -8,7 +9,8 @@ use broker_client::Body;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri};
 
 use super::answer::Answer;
-use super::wire::{Cause, PROTOCOL_VERSION, Wire};
+use super::links::Links;
+use super::wire::{Cause, PROTOCOL_VERSION};
 use crate::fault::{Fault, Kind};
 use crate::host::note;
 use crate::json::Json;
@@ -20,15 +22,18 @@ const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 /// How many of a server's requests may wait for the host.
 const MAX_QUESTIONS: usize = 1024;
 
+/// Whether a session is over. The session and its channel share it.
+pub(super) type Lost = Rc<Cell<bool>>;
+
 pub(super) struct Channel {
-    pub(super) wire: Rc<Wire>,
+    pub(super) links: Rc<Links>,
     /// Where an HTTP+SSE server takes messages.
     endpoint: Option<Uri>,
     /// The session's id and revision.
     headers: RefCell<HeaderMap>,
     waiting: Waiters<Message>,
     asked: RefCell<Vec<Weak<Asked>>>,
-    lost: Cell<bool>,
+    lost: Lost,
 }
 
 /// A server's request that waits for the host.
@@ -40,10 +45,10 @@ struct Asked {
 }
 
 impl Channel {
-    pub(super) fn new(wire: &Rc<Wire>, endpoint: Option<Uri>) -> Rc<Self> {
-        let (headers, asked, lost) = Default::default();
-        let (wire, waiting) = (wire.clone(), Waiters::new());
-        Rc::new(Self { wire, endpoint, headers, waiting, asked, lost })
+    pub(super) fn new(links: &Rc<Links>, lost: &Lost, endpoint: Option<Uri>) -> Rc<Self> {
+        let (headers, asked) = Default::default();
+        let (links, lost, waiting) = (links.clone(), lost.clone(), Waiters::new());
+        Rc::new(Self { links, endpoint, headers, waiting, asked, lost })
     }
 
     /// Adopts the revision in the response to `initialize`.
@@ -57,7 +62,7 @@ impl Channel {
 
     pub(super) async fn post(&self, message: &Message, cause: Cause) -> Result<Answer, Fault> {
         let headers = self.headers.borrow().clone();
-        let response = self.wire.post(self.endpoint.clone(), headers, message, cause).await;
+        let response = self.links.wire.post(self.endpoint.clone(), headers, message, cause).await;
         let response = response.map_err(|fault| self.classify(fault))?;
         if message.method() == "initialize"
             && let Some(id) = response.headers().get(SESSION_ID).filter(|id| !id.is_empty())
@@ -81,12 +86,15 @@ impl Channel {
     ) -> Result<Answer, Fault> {
         let mut headers = self.headers.borrow().clone();
         headers.extend(after.map(|id| (LAST_EVENT_ID, id)));
-        self.wire.get(headers, cause).await
+        self.links.wire.get(headers, cause).await
     }
 
     pub(super) async fn delete(&self) -> Result<Response<Body>, Fault> {
         let headers = self.headers.borrow().clone();
-        self.wire.send(Method::DELETE, None, headers, Default::default(), Cause::Background).await
+        self.links
+            .wire
+            .send(Method::DELETE, None, headers, Default::default(), Cause::Background)
+            .await
     }
 
     /// A place for the response to `request`, to be taken before it is sent.
@@ -109,7 +117,7 @@ impl Channel {
         call: Option<&Message>,
         message: Message,
     ) -> Option<Task> {
-        let host = &self.wire.host;
+        let host = &self.links.host;
         if message.is_response() {
             self.waiting.settle(&message.id().clone(), message);
         } else if !message.is_request() {
@@ -127,14 +135,10 @@ impl Channel {
         self.endpoint.is_some() || self.headers.borrow().contains_key(SESSION_ID)
     }
 
-    pub(super) fn is_lost(&self) -> bool {
-        self.lost.get()
-    }
-
     /// Asks for a new session in the background, so that the host goes on hearing of changes.
     pub(super) fn lose(&self) {
         self.lost.set(true);
-        self.wire.outage.fall_behind();
+        self.links.outage.request_catch_up();
     }
 
     pub(super) fn abandon_requests(&self) {
@@ -155,7 +159,7 @@ impl Channel {
 
     async fn ask_host(self: Rc<Self>, call: Option<&Message>, request: Message) -> Task {
         let id = request.id().clone();
-        let question = self.wire.host.ask(request).await;
+        let question = self.links.host.ask(request).await;
         let asked = Rc::new(Asked { id, id_at_host: question.sent.raw_id(), call: call.cloned() });
         self.asked.borrow_mut().retain(|asked| asked.strong_count() > 0);
         self.asked.borrow_mut().push(Rc::downgrade(&asked));

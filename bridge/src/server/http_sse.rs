@@ -8,8 +8,9 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::answer::Answer;
-use super::channel::Channel;
-use super::wire::{Cause, Wire};
+use super::channel::{Channel, Lost};
+use super::links::Links;
+use super::wire::Cause;
 use crate::fault::{Fault, Kind};
 use crate::message::Message;
 use crate::tasks::Task;
@@ -19,11 +20,12 @@ const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// `None` when the server does not speak it.
 pub(super) async fn open(
-    wire: &Rc<Wire>,
+    links: &Rc<Links>,
+    lost: &Lost,
     initialize: &Message,
     cause: Cause,
 ) -> Result<Option<(Rc<Channel>, Task, Message)>, Fault> {
-    let mut stream = match wire.get(HeaderMap::new(), cause).await {
+    let mut stream = match links.wire.get(HeaderMap::new(), cause).await {
         Ok(stream) => stream,
         Err(fault) if fault.is_outage() => return Err(fault),
         Err(_) => return Ok(None),
@@ -31,7 +33,7 @@ pub(super) async fn open(
     let Ok(Some(endpoint)) = timeout(ENDPOINT_TIMEOUT, stream.endpoint()).await else {
         return Ok(None);
     };
-    let channel = Channel::new(wire, Some(resolve(&wire.url().await?, &endpoint)?));
+    let channel = Channel::new(links, lost, Some(resolve(stream.url(), &endpoint)?));
     let reading = Task::spawn(read(channel.clone(), stream));
     let reply = ask(&channel, initialize, cause).await?;
     channel.accept(&reply)?;
@@ -56,8 +58,10 @@ async fn read(channel: Rc<Channel>, mut stream: Answer) {
     channel.abandon_requests();
 }
 
-fn resolve(server: &Url, endpoint: &str) -> Result<Uri, Fault> {
-    let url = server.join(endpoint.trim()).ok().filter(|url| url.origin() == server.origin());
+fn resolve(stream: Option<Url>, endpoint: &str) -> Result<Uri, Fault> {
+    let url = stream.and_then(|stream| {
+        stream.join(endpoint.trim()).ok().filter(|url| url.origin() == stream.origin())
+    });
     url.and_then(|url| url.as_str().parse().ok()).ok_or_else(|| {
         Fault::new(Kind::Refused, "the server announced an endpoint that is not on its own origin")
     })

@@ -5,7 +5,7 @@
 //! | 2026-07-28 | 2026-07-28 | `stateless` |
 //! | Older | Streamable HTTP | `session`, `streamable`, `channel` |
 //! | Older | HTTP+SSE | `session`, `http_sse`, `channel` |
-//! | Older | 2026-07-28 | `session`, `translate`, `stateless` |
+//! | Older | 2026-07-28 | `session`, `translate`, `listener`, `stateless` |
 //!
 //! A request is sent again only after the server has said that it did not act on it.
 
@@ -13,8 +13,11 @@ mod answer;
 mod channel;
 mod cookies;
 mod http_sse;
+mod links;
+mod listener;
 mod marks;
-mod outage;
+mod paging;
+mod revision;
 mod session;
 mod stateless;
 mod streamable;
@@ -23,7 +26,6 @@ mod wire;
 mod wishes;
 
 use std::cell::RefCell;
-use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -32,26 +34,28 @@ use http::HeaderMap;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use self::links::Links;
+pub(crate) use self::paging::{MAX_TOOLS_BYTES, next_cursor};
+pub(crate) use self::revision::{agree_on_revision, bridge_info, offers_only_handshakes};
 use self::session::Session;
-pub(crate) use self::stateless::{ACKNOWLEDGED, LISTEN, Stateless, subscription_tag};
-pub(crate) use self::wire::{Cause, Wire};
+use self::stateless::Stateless;
+pub(crate) use self::stateless::{ACKNOWLEDGED, LISTEN, subscription_tag};
+pub(crate) use self::wire::Cause;
+use self::wire::Wire;
 use self::wishes::Wishes;
-pub(crate) use self::wishes::{agree_on_revision, bridge_info, offers_only_handshakes};
 use crate::fault::{Fault, Kind};
 use crate::host::Host;
 use crate::json::{Json, Object};
 use crate::message::{METHOD_NOT_FOUND, Message};
+use crate::outage::Outage;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(45);
 /// Hosts kill a server that takes about two seconds to exit.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
-const MAX_PAGES: usize = 1000;
-/// The most that is held of a list of tools.
-pub(crate) const MAX_TOOLS_BYTES: usize = 16 * 1024 * 1024;
 
 pub(crate) struct Server {
-    pub(crate) wire: Rc<Wire>,
-    pub(crate) stateless: Rc<Stateless>,
+    links: Rc<Links>,
+    stateless: Rc<Stateless>,
     wishes: Rc<Wishes>,
     session: RefCell<Option<Rc<Session>>>,
     /// Held over a handshake, so that many requests share one.
@@ -64,16 +68,16 @@ impl Server {
         target: &Target,
         headers: &HeaderMap,
         host: Rc<Host>,
-    ) -> io::Result<Self> {
-        let wire = Wire::new(broker, target, headers, host).map_err(io::Error::other)?;
-        let wire = Rc::new(wire);
-        Ok(Self {
-            stateless: Rc::new(Stateless::new(wire.clone())),
-            wire,
+        outage: Rc<Outage>,
+    ) -> Self {
+        let links = Rc::new(Links { wire: Wire::new(broker, target, headers), host, outage });
+        Self {
+            stateless: Rc::new(Stateless::new(links.clone())),
+            links,
             wishes: Rc::default(),
             session: RefCell::default(),
             connecting: Mutex::default(),
-        })
+        }
     }
 
     pub(crate) async fn ask(&self, request: &Message, cause: Cause) -> Result<Message, Fault> {
@@ -81,17 +85,27 @@ impl Server {
             return self.greet(request).await;
         }
         if self.is_stateless(request) {
-            self.wishes.note_meta(request);
+            self.wishes.record_meta(request);
             return self.stateless.ask(request, cause).await;
         }
         match self.ask_in_session(request, cause).await {
             Err(fault) if fault.kind == Kind::SessionLost && !fault.was_begun => {
                 // The server may have been replaced by one with other tools.
-                self.wire.outage.fall_behind();
+                self.links.outage.request_catch_up();
                 self.ask_in_session(request, cause).await
             }
             outcome => outcome,
         }
+    }
+
+    /// See [`Stateless::listen`].
+    pub(crate) async fn listen(
+        &self,
+        request: &Message,
+        cause: Cause,
+        acknowledged: impl AsyncFn(Message),
+    ) -> Result<Message, Fault> {
+        self.stateless.listen(request, cause, acknowledged).await
     }
 
     /// Whether this is a request of 2026-07-28, which needs no session.
@@ -107,7 +121,7 @@ impl Server {
 
     /// Passes on a notification. With no session there is nobody whom it would concern.
     pub(crate) async fn tell(&self, notification: &Message) {
-        let is_initialized = self.wishes.note_initialized(notification);
+        let is_initialized = self.wishes.record_initialized(notification);
         drop(self.connecting.lock().await);
         if let Some(session) = self.current()
             && session.make_ready(Cause::Background).await.is_ok()
@@ -120,7 +134,7 @@ impl Server {
     /// Every page of `tools/list`, asked in the host's manner.
     pub(crate) async fn all_tools(&self, cause: Cause) -> Result<Vec<Json>, Fault> {
         let params = Object::default().with_optional("_meta", self.wishes.meta_of_stateless_host());
-        match all_tools(params, async |request| self.ask(request, cause).await).await {
+        match paging::all_tools(params, async |request| self.ask(request, cause).await).await {
             Err(fault) if fault.code() == Some(METHOD_NOT_FOUND) => Ok(Vec::new()),
             tools => tools,
         }
@@ -150,7 +164,7 @@ impl Server {
     /// Keeps nothing that could tie the next login to the last one.
     pub(crate) fn forget_login(&self) {
         self.session.take();
-        self.wire.forget_cookies();
+        self.links.wire.forget_cookies();
     }
 
     pub(crate) async fn close(&self) {
@@ -160,7 +174,7 @@ impl Server {
     }
 
     async fn greet(&self, initialize: &Message) -> Result<Message, Fault> {
-        self.wishes.note_greeting(initialize);
+        self.wishes.record_greeting(initialize);
         let session = Box::pin(self.connect(Some(initialize), Cause::Host)).await;
         Ok(session.map_err(Fault::before_sending)?.reply.clone().answering(initialize))
     }
@@ -186,8 +200,8 @@ impl Server {
             None => match self.ready_session(cause).await {
                 Ok(session) => session,
                 // The next session will be told.
-                Err(fault) if fault.is_outage() && self.wishes.note(request) => {
-                    self.wire.outage.fall_behind();
+                Err(fault) if fault.is_outage() && self.wishes.record(request) => {
+                    self.links.outage.request_catch_up();
                     return Ok(request.reply(Object::default()));
                 }
                 Err(fault) => return Err(fault),
@@ -195,27 +209,4 @@ impl Server {
         };
         session.ask(request, cause).await
     }
-}
-
-async fn all_tools(
-    mut params: Object,
-    ask: impl AsyncFn(&Message) -> Result<Message, Fault>,
-) -> Result<Vec<Json>, Fault> {
-    let (mut tools, mut size) = (Vec::new(), 0);
-    for _ in 0..MAX_PAGES {
-        let reply = ask(&Message::request("tools/list", params.clone())).await?;
-        let page = Fault::unless_error(&reply)?.fields();
-        size += reply.raw().len();
-        tools.extend(page.list("tools"));
-        match next_cursor(&page) {
-            None => return Ok(tools),
-            Some(_) if size > MAX_TOOLS_BYTES => break,
-            Some(cursor) => params = params.with("cursor", cursor.as_str()),
-        }
-    }
-    Err(Fault::new(Kind::Refused, "the server's list of tools does not end"))
-}
-
-pub(crate) fn next_cursor(page: &Object) -> Option<String> {
-    page.text("nextCursor").filter(|cursor| !cursor.is_empty())
 }

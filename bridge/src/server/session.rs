@@ -1,6 +1,5 @@
 //! One handshake, and what follows from it.
 
-use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -8,7 +7,7 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use super::answer::CHECK_URL;
-use super::channel::Channel;
+use super::channel::{Channel, Lost};
 use super::stateless::{self, Stateless};
 use super::translate::Translator;
 use super::wire::Cause;
@@ -29,7 +28,7 @@ pub(crate) struct Session {
     wishes: Rc<Wishes>,
     /// Set once the server has had `notifications/initialized`. Holds the GET stream.
     ready: OnceCell<Option<Task>>,
-    lost: Cell<bool>,
+    lost: Lost,
 }
 
 enum Transport {
@@ -46,11 +45,12 @@ impl Session {
         initialize: &Message,
         cause: Cause,
     ) -> Result<Self, Fault> {
+        let (links, lost) = (&stateless.links, Lost::default());
         let new = |transport, reply| {
-            let (ready, lost) = Default::default();
-            Ok(Self { reply, transport, wishes: wishes.clone(), ready, lost })
+            let (wishes, lost) = (wishes.clone(), lost.clone());
+            Ok(Self { reply, transport, wishes, ready: OnceCell::new(), lost })
         };
-        let refusal = match streamable::open(&stateless.wire, initialize, cause).await {
+        let refusal = match streamable::open(links, &lost, initialize, cause).await {
             Ok((channel, reply)) => return new(Transport::Streamable(channel), reply),
             Err(fault) if suggests_another_transport(&fault) => fault,
             Err(fault) => return Err(fault),
@@ -62,7 +62,7 @@ impl Session {
             }
             Err(fault) => fault,
         };
-        match http_sse::open(&stateless.wire, initialize, cause).await? {
+        match http_sse::open(links, &lost, initialize, cause).await? {
             Some((channel, _stream, reply)) => new(Transport::HttpSse { channel, _stream }, reply),
             None if second.is_outage() => Err(second),
             None if refusal.error.is_some() => Err(refusal),
@@ -81,15 +81,15 @@ impl Session {
     pub(super) async fn ask(&self, request: &Message, cause: Cause) -> Result<Message, Fault> {
         let outcome = self.exchange(request, cause).await;
         if outcome.as_ref().is_ok_and(|reply| reply.result().is_some()) {
-            self.wishes.note(request);
+            self.wishes.record(request);
         }
-        self.watch(outcome)
+        self.mark_if_lost(outcome)
     }
 
     /// 2026-07-28 has no notifications for a server: closing a request's stream cancels it.
     pub(super) async fn tell(&self, notification: &Message, cause: Cause) -> Result<(), Fault> {
         match self.channel() {
-            Some(channel) => self.watch(channel.tell(notification, cause).await),
+            Some(channel) => self.mark_if_lost(channel.tell(notification, cause).await),
             None => Ok(()),
         }
     }
@@ -105,7 +105,7 @@ impl Session {
     }
 
     pub(super) fn is_lost(&self) -> bool {
-        self.lost.get() || self.channel().is_some_and(|channel| channel.is_lost())
+        self.lost.get()
     }
 
     /// The result of `initialize`.
@@ -154,7 +154,7 @@ impl Session {
             }
             Transport::HttpSse { .. } => None,
             Transport::Translated(translator) => {
-                translator.start_listening();
+                translator.listener.start();
                 None
             }
         };
@@ -180,8 +180,8 @@ impl Session {
         }
     }
 
-    /// Notes when the server has forgotten the session, or no longer speaks its revision.
-    fn watch<T>(&self, outcome: Result<T, Fault>) -> Result<T, Fault> {
+    /// The session is lost when the server has forgotten it, or no longer speaks its revision.
+    fn mark_if_lost<T>(&self, outcome: Result<T, Fault>) -> Result<T, Fault> {
         outcome.map_err(|mut fault| {
             if fault.kind == Kind::Refused && fault.code() == Some(UNSUPPORTED_VERSION) {
                 fault.kind = Kind::SessionLost;

@@ -8,8 +8,10 @@ use http::{HeaderMap, HeaderName};
 use tokio::sync::Notify;
 
 use super::answer::Answer;
+use super::links::Links;
 use super::marks::{Marks, encode};
-use super::wire::{Cause, PROTOCOL_VERSION, Wire};
+use super::paging::all_tools;
+use super::wire::{Cause, PROTOCOL_VERSION};
 use crate::fault::{Fault, Kind};
 use crate::host::note;
 use crate::json::{Json, Object};
@@ -26,15 +28,15 @@ pub(crate) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged"
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
-pub(crate) struct Stateless {
-    pub(super) wire: Rc<Wire>,
+pub(super) struct Stateless {
+    pub(super) links: Rc<Links>,
     /// By the name of the tool, for those that have any.
     marks: RefCell<HashMap<String, Marks>>,
 }
 
 impl Stateless {
-    pub(super) fn new(wire: Rc<Wire>) -> Self {
-        Self { wire, marks: RefCell::default() }
+    pub(super) fn new(links: Rc<Links>) -> Self {
+        Self { links, marks: RefCell::default() }
     }
 
     pub(super) async fn ask(&self, request: &Message, cause: Cause) -> Result<Message, Fault> {
@@ -43,7 +45,7 @@ impl Stateless {
                 let sent = self.headers(request);
                 let meta = request.params().object("_meta").with_optional("progressToken", None);
                 let ask = async |list: &Message| self.ask_once(list, cause).await;
-                let listed = Box::pin(super::all_tools(Object::default().with("_meta", meta), ask));
+                let listed = Box::pin(all_tools(Object::default().with("_meta", meta), ask));
                 if listed.await.is_err() || self.headers(request) == sent {
                     return Err(fault);
                 }
@@ -55,7 +57,7 @@ impl Stateless {
 
     /// Follows one `subscriptions/listen` stream to its end. The acknowledgement goes to the
     /// caller, and the other notifications to the host. A cancellation counts as a graceful end.
-    pub(crate) async fn listen(
+    pub(super) async fn listen(
         &self,
         request: &Message,
         cause: Cause,
@@ -88,13 +90,13 @@ impl Stateless {
     }
 
     async fn post(&self, request: &Message, cause: Cause) -> Result<Answer, Fault> {
-        self.wire.post(None, self.headers(request), request, cause).await.map(Answer::new)
+        self.links.wire.post(None, self.headers(request), request, cause).await.map(Answer::new)
     }
 
     /// A server of this revision makes no requests, and there would be no way to answer one.
     async fn deliver(&self, message: Message) {
         if !message.is_request() && !message.is_response() {
-            self.wire.host.notify(&message).await;
+            self.links.host.notify(&message).await;
         }
     }
 
@@ -119,7 +121,7 @@ impl Stateless {
         headers
     }
 
-    /// Notes each tool's `x-mcp-header` marks, and drops the tools whose marks are invalid.
+    /// Records each tool's `x-mcp-header` marks, and drops the tools whose marks are invalid.
     fn learn_marks(&self, reply: Message) -> Message {
         let Some(page) = reply.result().map(Json::fields) else { return reply };
         let mut known = self.marks.borrow_mut();

@@ -8,8 +8,9 @@ use broker_client::proto::sse::Cursor;
 use http::StatusCode;
 use tokio::time::{Instant, sleep};
 
-use super::channel::Channel;
-use super::wire::{Cause, Wire};
+use super::channel::{Channel, Lost};
+use super::links::Links;
+use super::wire::Cause;
 use crate::fault::{Fault, Kind};
 use crate::message::Message;
 use crate::tasks::Task;
@@ -22,11 +23,12 @@ const MAX_FRUITLESS: u32 = 5;
 const QUIET_STREAM: Duration = Duration::from_secs(10);
 
 pub(super) async fn open(
-    wire: &Rc<Wire>,
+    links: &Rc<Links>,
+    lost: &Lost,
     initialize: &Message,
     cause: Cause,
 ) -> Result<(Rc<Channel>, Message), Fault> {
-    let channel = Channel::new(wire, None);
+    let channel = Channel::new(links, lost, None);
     let reply = ask(&channel, initialize, cause).await?;
     channel.accept(&reply)?;
     Ok((channel, reply))
@@ -97,14 +99,14 @@ async fn follow(
 
 /// Keeps the GET stream open for as long as the server offers one.
 pub(super) async fn listen(channel: Rc<Channel>) {
-    let mut backoff = channel.wire.outage.backoff();
+    let mut backoff = channel.links.outage.backoff();
     let (mut cursor, mut has_worked, mut has_gap) = (Cursor::default(), false, false);
     loop {
         match channel.get(cursor.last_id.clone(), Cause::Background).await {
             Ok(answer) => {
                 has_worked = true;
                 if has_gap {
-                    channel.wire.outage.fall_behind();
+                    channel.links.outage.request_catch_up();
                 }
                 let mut answer = answer.starting_at(cursor);
                 while let Ok(Some(message)) = answer.next().await {

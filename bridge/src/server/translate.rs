@@ -1,22 +1,19 @@
 //! Lets a host that opens with `initialize` use a server that speaks only 2026-07-28.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
-use http::StatusCode;
 use serde_json::json;
-use tokio::sync::{Mutex, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::stateless::{CAPABILITIES_KEY, CLIENT_KEY, LISTEN, REVISION, Stateless, VERSION_KEY};
+use super::listener::Listener;
+use super::revision::{agree_on_revision, bridge_info};
+use super::stateless::{CAPABILITIES_KEY, CLIENT_KEY, REVISION, Stateless, VERSION_KEY};
 use super::wire::Cause;
-use super::wishes::{SET_LEVEL, SUBSCRIBE, UNSUBSCRIBE, Wishes, agree_on_revision, bridge_info};
+use super::wishes::{SET_LEVEL, SUBSCRIBE, UNSUBSCRIBE, Wishes};
 use crate::fault::{Fault, Kind};
 use crate::json::{Json, Object};
 use crate::message::{self, INVALID_PARAMS, METHOD_NOT_FOUND, Message, UNSUPPORTED_VERSION};
-use crate::tasks::Task;
 
 const LEVEL_KEY: &str = "io.modelcontextprotocol/logLevel";
 const SERVER_KEY: &str = "io.modelcontextprotocol/serverInfo";
@@ -24,7 +21,6 @@ const SERVER_KEY: &str = "io.modelcontextprotocol/serverInfo";
 const MAX_ROUNDS: u32 = 32;
 /// Grows with each round in which the server asks for nothing but another try.
 const POLL_PAUSE: Duration = Duration::from_millis(25);
-const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Translator {
     pub(super) discovery: Json,
@@ -32,14 +28,8 @@ pub(super) struct Translator {
     wishes: Rc<Wishes>,
     /// What the host said of itself in `initialize`, as each request has to repeat it.
     meta: Object,
-    listener: RefCell<Option<Task>>,
-    /// The resources that the listener follows.
-    uris: RefCell<BTreeSet<String>>,
-    resubscribing: Mutex<()>,
+    pub(super) listener: Listener,
 }
-
-/// Takes the server's first word on a listener. It is dropped when an outage prevents one.
-type Verdict = oneshot::Sender<Result<(), Fault>>;
 
 impl Translator {
     /// Answers `initialize` from `server/discover`.
@@ -63,32 +53,30 @@ impl Translator {
             .with("serverInfo", about.unwrap_or_else(bridge_info))
             .with_optional("instructions", server.get("instructions").cloned());
         let (stateless, wishes) = (stateless.clone(), wishes.clone());
-        let (listener, uris, resubscribing) = Default::default();
-        let translator = Self { discovery, stateless, wishes, meta, listener, uris, resubscribing };
+        let listener =
+            Listener::new(stateless.clone(), meta.clone(), server.object("capabilities"));
+        let translator = Self { discovery, stateless, wishes, meta, listener };
         Ok((translator, initialize.reply(welcome)))
     }
 
     pub(super) async fn ask(&self, request: &Message, cause: Cause) -> Result<Message, Fault> {
         let refuse = |code, text| Ok(request.refuse(message::error(code, text)));
         match request.method() {
-            SUBSCRIBE | UNSUBSCRIBE if !self.offers("resources", "subscribe") => {
+            SUBSCRIBE | UNSUBSCRIBE if !self.listener.is_offered("resources", "subscribe") => {
                 return refuse(METHOD_NOT_FOUND, "The server offers no subscriptions");
             }
-            SET_LEVEL if !self.wishes.note(request) => {
+            SET_LEVEL if !self.wishes.record(request) => {
                 return refuse(INVALID_PARAMS, "Invalid params");
             }
             SUBSCRIBE | UNSUBSCRIBE => match request.params().text("uri") {
-                Some(uri) => self.resubscribe(uri, request.method() == SUBSCRIBE).await?,
+                Some(uri) if request.method() == SUBSCRIBE => self.listener.subscribe(&uri).await?,
+                Some(uri) => self.listener.unsubscribe(&uri).await?,
                 None => return refuse(INVALID_PARAMS, "Invalid params"),
             },
             SET_LEVEL | "ping" => {}
             _ => return Ok(in_older_shape(request, self.ask_in_rounds(request, cause).await?)),
         }
         Ok(request.reply(Object::default()))
-    }
-
-    pub(super) fn start_listening(&self) {
-        self.listener.replace(self.listen(&self.uris.borrow(), oneshot::channel().0));
     }
 
     /// Turns each `input_required` into requests to the host, and asks again with the answers.
@@ -118,7 +106,7 @@ impl Translator {
         let mut responses = None::<Object>;
         for (key, request) in requests.entries() {
             let request = as_request_to_host(&request.fields())?;
-            let response = self.stateless.wire.host.ask(request.clone()).await.answer().await;
+            let response = self.stateless.links.host.ask(request.clone()).await.answer().await;
             let Some(result) = response.as_ref().and_then(Message::result) else {
                 let said = response.and_then(|response| response.error()?.fields().text("message"));
                 let (method, said) = (request.method(), said.unwrap_or_default());
@@ -128,43 +116,6 @@ impl Translator {
             responses = Some(responses.unwrap_or_default().with(key, result.clone()));
         }
         Ok(responses.map(Json::from))
-    }
-
-    /// A filter cannot change, so a new stream opens, and the old one closes once that is in force.
-    async fn resubscribe(&self, uri: String, is_wanted: bool) -> Result<(), Fault> {
-        let _alone = self.resubscribing.lock().await;
-        let mut uris = self.uris.borrow().clone();
-        let has_changed = if is_wanted { uris.insert(uri) } else { uris.remove(&uri) };
-        if has_changed {
-            let (verdict, heard) = oneshot::channel();
-            let listener = self.listen(&uris, verdict);
-            if let Ok(Ok(Err(refusal))) = timeout(ACKNOWLEDGEMENT_TIMEOUT, heard).await {
-                return Err(refusal);
-            }
-            self.listener.replace(listener);
-            self.uris.replace(uris);
-        }
-        Ok(())
-    }
-
-    fn listen(&self, uris: &BTreeSet<String>, verdict: Verdict) -> Option<Task> {
-        let mut filter = Object::default();
-        for list in ["tools", "prompts", "resources"] {
-            if self.offers(list, "listChanged") {
-                filter = filter.with(&format!("{list}ListChanged"), json!(true));
-            }
-        }
-        if !uris.is_empty() {
-            filter = filter.with("resourceSubscriptions", json!(uris));
-        }
-        (filter != Object::default()).then(|| {
-            let params = Object::default().with("_meta", &self.meta).with("notifications", filter);
-            Task::spawn(keep_listening(self.stateless.clone(), params, verdict))
-        })
-    }
-
-    fn offers(&self, capability: &str, feature: &str) -> bool {
-        self.discovery.fields().object("capabilities").object(capability).is_true(feature)
     }
 }
 
@@ -177,38 +128,6 @@ async fn discover(stateless: &Stateless, meta: &Object, cause: Cause) -> Result<
         return Err(Fault { error, ..Fault::new(Kind::Refused, "no revision is shared") });
     }
     Ok(discovery.clone())
-}
-
-async fn keep_listening(stateless: Rc<Stateless>, params: Object, first: Verdict) {
-    let outage = &stateless.wire.outage;
-    let (mut backoff, first) = (outage.backoff(), Cell::new(Some(first)));
-    let acknowledged = async |_| match first.take() {
-        Some(first) => drop(first.send(Ok(()))),
-        // Changes may have been missed between two streams.
-        None => outage.fall_behind(),
-    };
-    loop {
-        let request = Message::request(LISTEN, params.clone());
-        let outcome = stateless.listen(&request, Cause::Background, &acknowledged).await;
-        match (outcome.and_then(|reply| Fault::unless_error(&reply).map(drop)), first.take()) {
-            // Another filter may be accepted, and the listener before this one still works.
-            (Err(fault), Some(first)) if is_refusal(&fault) && !first.is_closed() => {
-                return drop(first.send(Err(fault)));
-            }
-            (Err(fault), _) if !fault.is_outage() => return,
-            (Err(fault), first) => {
-                drop(first);
-                backoff.hold_after(&fault).await;
-            }
-            (Ok(()), _) => {}
-        }
-        backoff.wait().await;
-    }
-}
-
-fn is_refusal(fault: &Fault) -> bool {
-    matches!(fault.kind, Kind::Refused | Kind::TokenRejected)
-        || fault.status == Some(StatusCode::INTERNAL_SERVER_ERROR)
 }
 
 fn input_required(reply: &Message) -> Option<Object> {

@@ -1,22 +1,17 @@
 //! HTTP requests to the server, made by the daemon.
 
 use std::cell::RefCell;
-use std::rc::Rc;
 use std::time::Duration;
 
-use broker_client::proto::{DEFAULT_ACCOUNT, parse_web_url};
-use broker_client::{Body, Client, Error, ErrorCode, GrantStatus, Target, Via};
+use broker_client::{Body, Client, Target, Via};
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri};
 use tokio::time::timeout;
-use url::Url;
 
 use super::answer::Answer;
 use super::cookies::Cookies;
-use super::outage::Outage;
 use crate::fault::{Fault, Kind};
-use crate::host::Host;
 use crate::message::Message;
 
 pub(super) const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
@@ -31,12 +26,8 @@ pub(crate) enum Cause {
     Background,
 }
 
-pub(crate) struct Wire {
-    pub(crate) outage: Outage,
-    pub(super) host: Rc<Host>,
+pub(super) struct Wire {
     broker: Client,
-    /// Reads the status without ever starting the daemon.
-    observer: Client,
     target: Target,
     headers: HeaderMap,
     /// One jar is enough: every request goes to the target's origin.
@@ -44,21 +35,13 @@ pub(crate) struct Wire {
 }
 
 impl Wire {
-    pub(super) fn new(
-        broker: &Client,
-        target: &Target,
-        headers: &HeaderMap,
-        host: Rc<Host>,
-    ) -> Result<Self, Error> {
-        Ok(Self {
-            outage: Outage::default(),
-            host,
+    pub(super) fn new(broker: &Client, target: &Target, headers: &HeaderMap) -> Self {
+        Self {
             broker: broker.clone(),
-            observer: Client::builder().socket(broker.socket()).build()?,
             target: target.clone(),
             headers: headers.clone(),
             cookies: RefCell::default(),
-        })
+        }
     }
 
     pub(super) async fn post(
@@ -76,11 +59,12 @@ impl Wire {
     /// Opens a stream of events.
     pub(super) async fn get(&self, mut headers: HeaderMap, cause: Cause) -> Result<Answer, Fault> {
         headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
-        let answer = Answer::new(self.send(Method::GET, None, headers, Bytes::new(), cause).await?);
+        let answer =
+            Answer::of_get(self.send(Method::GET, None, headers, Bytes::new(), cause).await?);
         if !answer.is_stream() {
             return Err(Fault::new(Kind::Refused, "the server offers no stream"));
         }
-        Ok(answer.without_end())
+        Ok(answer)
     }
 
     /// Any status other than 2xx is a fault.
@@ -106,32 +90,6 @@ impl Wire {
             status if status.is_success() => Ok(response),
             status => Err(Fault::of_status(status, read_refusal(response.into_body()).await)),
         }
-    }
-
-    /// The grant that requests are sent with, if there is one.
-    pub(crate) async fn grant(&self, cause: Cause) -> Result<Option<GrantStatus>, Fault> {
-        let broker = if cause == Cause::Host { &self.broker } else { &self.observer };
-        let grants = match Box::pin(broker.status_of(self.target.clone())).await {
-            Ok(status) => status.grants,
-            Err(error) if error.code() == Some(ErrorCode::NotFound) => Vec::new(),
-            Err(error) if error.is_login_required() => Vec::new(),
-            Err(error) => return Err(error.into()),
-        };
-        let account = self.target.account.as_deref().unwrap_or(DEFAULT_ACCOUNT).trim();
-        let is_ours = |grant: &GrantStatus| {
-            !self.target.is_url() || grant.account.eq_ignore_ascii_case(account)
-        };
-        Ok(grants.into_iter().filter(is_ours).max_by_key(|grant| grant.resource.len()))
-    }
-
-    pub(super) async fn url(&self) -> Result<Url, Fault> {
-        let url = match self.target.is_url() {
-            true => self.target.target.clone(),
-            false => {
-                self.grant(Cause::Background).await?.map(|grant| grant.resource).unwrap_or_default()
-            }
-        };
-        parse_web_url(&url).map_err(|error| Fault::new(Kind::Refused, error))
     }
 
     pub(super) fn forget_cookies(&self) {

@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
+use super::revision::{REVISIONS, bridge_info};
 use super::stateless::{CAPABILITIES_KEY, CLIENT_KEY, VERSION_KEY};
 use crate::json::{Json, Object};
 use crate::message::Message;
 
-/// The revisions that open with `initialize`, newest first.
-const REVISIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 const LOG_LEVELS: [&str; 8] =
     ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
 const INITIALIZED: &str = "notifications/initialized";
@@ -29,13 +28,13 @@ pub(super) struct Wishes {
 }
 
 impl Wishes {
-    pub(super) fn note_greeting(&self, initialize: &Message) {
+    pub(super) fn record_greeting(&self, initialize: &Message) {
         self.initialize.replace(Some(initialize.clone()));
         self.meta.take();
     }
 
     /// Returns whether this is `notifications/initialized`.
-    pub(super) fn note_initialized(&self, notification: &Message) -> bool {
+    pub(super) fn record_initialized(&self, notification: &Message) -> bool {
         let is_it = notification.method() == INITIALIZED;
         if is_it {
             self.initialized.replace(Some(notification.clone()));
@@ -43,7 +42,7 @@ impl Wishes {
         is_it
     }
 
-    pub(super) fn note_meta(&self, request: &Message) {
+    pub(super) fn record_meta(&self, request: &Message) {
         if self.has_greeted() || (self.meta.borrow().is_some() && request.method() != "tools/list")
         {
             return;
@@ -55,7 +54,7 @@ impl Wishes {
     }
 
     /// Returns whether the request sets a log level or changes a subscription.
-    pub(super) fn note(&self, request: &Message) -> bool {
+    pub(super) fn record(&self, request: &Message) -> bool {
         let uri = || request.params().text("uri");
         let mut subscriptions = self.subscriptions.borrow_mut();
         match request.method() {
@@ -121,24 +120,4 @@ impl Wishes {
             .chain(subscriptions)
             .collect()
     }
-}
-
-/// The revision to answer `initialize` with when no server does: the host's, or an older one that
-/// the server is known to have chosen.
-pub(crate) fn agree_on_revision(initialize: &Message, known: Option<String>) -> &'static str {
-    let ours = |revision: Option<String>| {
-        REVISIONS.into_iter().find(|ours| revision.as_deref() == Some(ours)).unwrap_or(REVISIONS[0])
-    };
-    ours(initialize.params().text("protocolVersion")).min(ours(known))
-}
-
-/// Whether an error lists the server's revisions, and each of them opens with `initialize`.
-pub(crate) fn offers_only_handshakes(error: Option<&Json>) -> bool {
-    let supported = error.map(|error| error.fields().object("data").list("supported"));
-    let is_older = |revision: &Json| REVISIONS.iter().any(|&older| *revision == older.into());
-    supported.is_some_and(|supported| !supported.is_empty() && supported.iter().all(is_older))
-}
-
-pub(crate) fn bridge_info() -> Json {
-    json!({ "name": "oauth-broker", "version": broker_client::proto::VERSION }).into()
 }

@@ -1,10 +1,11 @@
 //! Servers that speak only HTTP+SSE.
 
+use axum::response::Redirect;
 use broker_tests::{Mock, Sandbox, eventually};
 use http::StatusCode;
 use serde_json::json;
 
-use crate::fake::{Fake, Feed, Feeds, content, reply, welcome};
+use crate::fake::{Fake, Feed, Feeds, as_events, content, reply, welcome};
 use crate::host::{Host, assert_fails, text};
 
 fn old_server() -> (Fake, Feeds) {
@@ -92,4 +93,15 @@ async fn a_response_that_cannot_be_read_fails_its_call() {
     posted(&fake, 1, "tools/call").await;
     stream.write(&format!("data: {{\"result\":{{\"x\":NaN}},\"id\":{call}}}\n\n"));
     assert_fails(&host.reply(call).await, "outcome_unknown", "not JSON-RPC");
+}
+
+#[tokio::test]
+async fn a_relative_endpoint_is_resolved_against_the_url_after_redirects() {
+    let (fake, sandbox) = (Fake::with_sessions(), Sandbox::new());
+    fake.mock.on("POST /a/sse", |_| StatusCode::METHOD_NOT_ALLOWED);
+    fake.mock.on("GET /a/sse", |_| Redirect::temporary("/a/sse/"));
+    fake.mock.on("GET /a/sse/", |_| as_events("event: endpoint\ndata: messages?s=1\n\n"));
+    fake.mock.on("POST /a/sse/messages", |_| (StatusCode::FORBIDDEN, "the right place"));
+    let reply = Host::spawn(&sandbox, &[&fake.mock.url("/a/sse")]).initialize("2024-11-05").await;
+    assert_fails(&reply, "refused", "the right place");
 }

@@ -1,20 +1,16 @@
-//! Follows the login, and brings the host up to date after an outage. Nothing here starts the
-//! daemon.
+//! Follows the login. Only a request from the host starts the daemon.
 
-use std::rc::Rc;
 use std::time::Duration;
 
-use broker_client::{Event, GrantState, GrantStatus};
-use tokio::time::{sleep, timeout};
+use broker_client::proto::DEFAULT_ACCOUNT;
+use broker_client::{ErrorCode, Event, GrantState, GrantStatus};
+use tokio::time::sleep;
 
 use super::Front;
 use crate::fault::{Fault, Kind};
-use crate::json::Json;
 use crate::server::Cause;
 
 const EVENTS_PAUSE: Duration = Duration::from_secs(5);
-const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(60);
-const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Login {
@@ -29,7 +25,7 @@ pub(super) struct Login {
 
 impl Login {
     /// Whether no request can get through, unlike when only a scope is missing.
-    fn is_absent(&self) -> bool {
+    pub(super) fn is_absent(&self) -> bool {
         self.grant.as_ref().map_or(self.is_challenged, |grant| grant.state == GrantState::Required)
     }
 
@@ -53,10 +49,6 @@ impl Login {
 }
 
 impl Front {
-    pub(crate) async fn watch(self: Rc<Self>) {
-        tokio::join!(self.follow_events(), self.keep_up());
-    }
-
     pub(super) fn needs_login(&self) -> bool {
         self.login.borrow().is_needed
     }
@@ -76,7 +68,7 @@ impl Front {
             }
             Kind::Unavailable | Kind::OutcomeUnknown => {
                 self.is_failing.set(true);
-                self.server.wire.outage.fall_behind();
+                self.outage.request_catch_up();
             }
             Kind::TokenRejected => self.is_failing.set(true),
             _ => {}
@@ -87,7 +79,7 @@ impl Front {
     /// Asks the daemon about the grant, and acts on what has changed.
     pub(super) async fn review_login(&self, cause: Cause) -> Result<(), Fault> {
         let _in_order = self.reviewing.lock().await;
-        let grant = self.server.wire.grant(cause).await?;
+        let grant = self.grant(cause).await?;
         self.memory.locate(grant.as_ref());
         let (was_needed, before) = (self.needs_login(), self.login.borrow().stamp());
         let was_short_of_scopes = self.login.borrow().is_short_of_scopes();
@@ -100,7 +92,7 @@ impl Front {
             self.server.forget_login();
         }
         if has_changed || (was_needed && !is_needed) {
-            self.server.wire.outage.note_login();
+            self.outage.record_login();
         }
         if was_needed != is_needed {
             self.announce("tools").await;
@@ -108,63 +100,32 @@ impl Front {
         Ok(())
     }
 
-    pub(super) async fn recall(&self, topic: &str) -> Option<Json> {
-        self.locate_memory().await;
-        self.memory.recall(topic)
+    /// The grant that requests are sent with, if there is one.
+    pub(super) async fn grant(&self, cause: Cause) -> Result<Option<GrantStatus>, Fault> {
+        let broker = if cause == Cause::Host { &self.broker } else { &self.observer };
+        let grants = match Box::pin(broker.status_of(self.target.clone())).await {
+            Ok(status) => status.grants,
+            Err(error) if error.code() == Some(ErrorCode::NotFound) => Vec::new(),
+            Err(error) if error.is_login_required() => Vec::new(),
+            Err(error) => return Err(error.into()),
+        };
+        let account = self.target.account.as_deref().unwrap_or(DEFAULT_ACCOUNT).trim();
+        let is_ours = |grant: &GrantStatus| {
+            !self.target.is_url() || grant.account.eq_ignore_ascii_case(account)
+        };
+        Ok(grants.into_iter().filter(is_ours).max_by_key(|grant| grant.resource.len()))
     }
 
-    /// Only the daemon knows which resource a name stands for.
-    pub(super) async fn locate_memory(&self) {
-        if !self.memory.is_located()
-            && let Ok(Ok(grant)) =
-                timeout(STATUS_TIMEOUT, self.server.wire.grant(Cause::Background)).await
-        {
-            self.memory.locate(grant.as_ref());
-        }
-    }
-
-    async fn follow_events(&self) {
+    pub(super) async fn follow_events(&self) {
         let mut events = self.broker.events();
         loop {
             match events.next().await {
-                Ok(Event::Sync) => self.server.wire.outage.ease(),
+                Ok(Event::Sync) => self.outage.ease(),
                 Ok(Event::Grant { .. } | Event::Forgotten { .. }) => {}
                 Ok(_) => continue,
                 Err(_) => sleep(EVENTS_PAUSE).await,
             }
             let _ = self.review_login(Cause::Background).await;
         }
-    }
-
-    async fn keep_up(&self) {
-        let outage = &self.server.wire.outage;
-        let mut backoff = outage.backoff();
-        loop {
-            outage.fallen_behind().await;
-            backoff.wait().await;
-            // The next login sets this going again.
-            if self.login.borrow().is_absent() || !self.server.has_met_host() {
-                continue;
-            }
-            match timeout(CATCH_UP_TIMEOUT, Box::pin(self.catch_up())).await {
-                Ok(Ok(())) => {}
-                Ok(Err(fault)) if matches!(fault.kind, Kind::Refused | Kind::TokenRejected) => {}
-                Ok(Err(fault)) if fault.is_login_required() => drop(self.notice(fault).await),
-                _ => outage.fall_behind(),
-            }
-        }
-    }
-
-    async fn catch_up(&self) -> Result<(), Fault> {
-        let tools = self.server.all_tools(Cause::Background).await?;
-        self.remember_session();
-        if self.note_tools(tools).await {
-            self.announce("tools").await;
-        }
-        if self.owes_lists.take() {
-            self.announce("prompts").await;
-            self.announce("resources").await;
-        }
-        Ok(())
     }
 }

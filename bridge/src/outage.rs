@@ -1,4 +1,4 @@
-//! When background work tries again.
+//! When background work tries again, and when the host is to be brought up to date.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ const RECOVERED: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct Outage {
-    behind: Notify,
+    catch_up: Notify,
     eased: watch::Sender<()>,
     logins: watch::Sender<()>,
 }
@@ -30,12 +30,12 @@ pub(crate) struct Backoff {
 
 impl Outage {
     /// The host's picture of the server may be out of date.
-    pub(crate) fn fall_behind(&self) {
-        self.behind.notify_one();
+    pub(crate) fn request_catch_up(&self) {
+        self.catch_up.notify_one();
     }
 
-    pub(crate) async fn fallen_behind(&self) {
-        self.behind.notified().await;
+    pub(crate) async fn catch_up_requested(&self) {
+        self.catch_up.notified().await;
     }
 
     /// A login has landed, a daemon has started, or a request has got through.
@@ -43,9 +43,9 @@ impl Outage {
         self.eased.send_replace(());
     }
 
-    pub(crate) fn note_login(&self) {
+    pub(crate) fn record_login(&self) {
         self.logins.send_replace(());
-        self.fall_behind();
+        self.request_catch_up();
         self.ease();
     }
 

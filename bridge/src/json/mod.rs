@@ -1,6 +1,8 @@
 //! JSON that is opened one level at a time. What is not opened keeps its exact bytes, so unknown
 //! fields and numbers of any size survive, and a large value is never copied to be looked at.
 
+mod outline;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -9,8 +11,11 @@ use serde::de::{DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+pub(crate) use self::outline::Outline;
+
 /// Far above any real array or object. Tiny items and fields take many times their size once split.
 const MAX_ITEMS: usize = 100_000;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// One valid JSON value, on one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -147,6 +152,11 @@ impl<'de> Visitor<'de> for Fields<'_> {
         }
         Ok(Object(fields))
     }
+}
+
+/// Drops a byte order mark and white space.
+pub(crate) fn trim(text: Bytes) -> Bytes {
+    text.slice_ref(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text).trim_ascii())
 }
 
 /// The items of an array, each as it was written. `None` past [`MAX_ITEMS`] too.
