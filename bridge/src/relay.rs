@@ -194,7 +194,7 @@ impl Relay {
         Some(outcome.unwrap_or_else(|fault| fault.into_reply(&request)).raw())
     }
 
-    async fn answer_in_time(self: &Rc<Self>, request: &Message) -> Result<Message, Fault> {
+    async fn answer_in_time(&self, request: &Message) -> Result<Message, Fault> {
         if request.method() == LISTEN {
             return self.front.answer(request).await;
         }
@@ -219,7 +219,7 @@ impl Relay {
             biased;
             outcome = self.front.answer(request) => outcome,
             () = deadline => {
-                spawn_local(self.clone().notify(request.cancellation()));
+                self.server.cancel(request);
                 Err(late(Kind::OutcomeUnknown, "the server gave no result"))
             }
         }

@@ -152,8 +152,10 @@ impl Front {
             Some(_) => Duration::ZERO,
             None => PATIENCE - PATIENCE_WITH_MEMORY,
         };
-        let slow = || Fault::new(Kind::Unavailable, "the server is not answering");
-        timeout(rest, forward).await.map_err(|_| slow())?
+        timeout(rest, forward).await.unwrap_or_else(|_| {
+            self.server.cancel(request);
+            Err(Fault::new(Kind::Unavailable, "the server is not answering"))
+        })
     }
 
     /// A host that pings to see whether its server lives must neither give up on the bridge during
@@ -163,7 +165,7 @@ impl Front {
             match timeout(PATIENCE_WITH_MEMORY, self.server.ask(request, Cause::Background)).await {
                 Ok(Err(fault)) if fault.is_outage() => {}
                 Ok(outcome) => return outcome,
-                Err(_) => {}
+                Err(_) => self.server.cancel(request),
             }
         }
         Ok(self.own_reply(request, Object::default()))

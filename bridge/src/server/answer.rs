@@ -32,6 +32,7 @@ pub(super) struct Answer {
     /// Absent for a stream that is meant to stay open.
     allowance: Option<Allowance>,
     past_limit: bool,
+    has_ended: bool,
     /// Of a stream that a GET opened.
     url: Option<HeaderValue>,
 }
@@ -51,6 +52,7 @@ impl Answer {
             messages: VecDeque::new(),
             allowance: Some(ALLOWANCE),
             past_limit: false,
+            has_ended: false,
             url: None,
         }
     }
@@ -68,9 +70,10 @@ impl Answer {
         Self { decoder: Some(Decoder::starting_at(cursor)), ..self }
     }
 
-    /// This stream as the rest of one that was cut.
+    /// This stream as the rest of one that was cut. Its cursor has only a `retry` of its own.
     pub(super) fn continuing(self, earlier: &Self) -> Self {
-        Self { allowance: earlier.allowance, ..self.starting_at(earlier.cursor()) }
+        let cursor = Cursor { retry: None, ..earlier.cursor() };
+        Self { allowance: earlier.allowance, ..self.starting_at(cursor) }
     }
 
     /// Reads up to the response to `request`. Whatever comes before it, or in one batch with it,
@@ -133,6 +136,11 @@ impl Answer {
         self.decoder.is_some()
     }
 
+    /// Whether the server ended the stream itself, and said when to come back.
+    pub(super) fn asks_to_be_polled(&self) -> bool {
+        self.has_ended && self.cursor().retry.is_some()
+    }
+
     pub(super) fn is_past_limit(&self) -> bool {
         self.past_limit
     }
@@ -180,7 +188,10 @@ impl Answer {
             }
             // Let go of the connection's buffer, so that the next read can reuse it.
             self.chunk = Bytes::new();
-            let Some(chunk) = self.next_chunk().await? else { break };
+            let Some(chunk) = self.next_chunk().await? else {
+                self.has_ended = true;
+                break;
+            };
             self.chunk = chunk;
         }
         Ok(None)

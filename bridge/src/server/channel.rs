@@ -4,9 +4,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
+use std::time::Duration;
 
 use broker_client::Body;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri};
+use tokio::task::spawn_local;
+use tokio::time::timeout;
 
 use super::answer::Answer;
 use super::links::Links;
@@ -21,6 +24,7 @@ const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 /// How many of a server's requests may wait for the host.
 const MAX_QUESTIONS: usize = 1024;
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Whether a session is over. The session and its channel share it.
 pub(super) type Lost = Rc<Cell<bool>>;
@@ -76,6 +80,16 @@ impl Channel {
     pub(super) async fn tell(&self, message: &Message, cause: Cause) -> Result<(), Fault> {
         self.post(message, cause).await?.discard();
         Ok(())
+    }
+
+    /// Tells the server that the bridge has given up a request, since a closed stream does not.
+    /// MCP forbids cancelling `initialize`.
+    pub(super) fn cancel(self: &Rc<Self>, request: &Message) {
+        if request.method() != "initialize" && !self.lost.get() {
+            let (channel, cancellation) = (self.clone(), request.cancellation());
+            let tell = async move { channel.tell(&cancellation, Cause::Background).await };
+            spawn_local(timeout(CANCEL_TIMEOUT, tell));
+        }
     }
 
     /// Opens a stream, or resumes one.
@@ -168,8 +182,13 @@ impl Channel {
             let Err(fault) = self.tell(&response, Cause::Background).await else { return };
             let lost = format!("the host's answer to the server's request was lost: {fault}");
             note(&lost);
-            if let Some(call) = &asked.call {
-                self.waiting.settle(call.id(), Fault::unknown(lost).into_reply(call));
+            if fault.kind == Kind::SessionLost {
+                self.lose();
+            }
+            if let Some(call) = &asked.call
+                && self.waiting.settle(call.id(), Fault::unknown(lost).into_reply(call))
+            {
+                self.cancel(call);
             }
         })
     }

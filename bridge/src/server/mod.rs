@@ -131,6 +131,15 @@ impl Server {
         }
     }
 
+    /// Tells the server of a request that the caller has stopped waiting for.
+    pub(crate) fn cancel(&self, request: &Message) {
+        if let Some(session) = self.current().filter(|session| session.is_ready())
+            && !self.is_stateless(request)
+        {
+            session.cancel(request);
+        }
+    }
+
     /// Every page of `tools/list`, asked in the host's manner.
     pub(crate) async fn all_tools(&self, cause: Cause) -> Result<Vec<Json>, Fault> {
         let params = Object::default().with_optional("_meta", self.wishes.meta_of_stateless_host());

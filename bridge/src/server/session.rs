@@ -94,6 +94,12 @@ impl Session {
         }
     }
 
+    pub(super) fn cancel(&self, request: &Message) {
+        if let Some(channel) = self.channel() {
+            channel.cancel(request);
+        }
+    }
+
     pub(super) async fn close(&self) {
         if let Transport::Streamable(channel) = &self.transport {
             streamable::close(channel).await;
@@ -168,7 +174,10 @@ impl Session {
     /// new session. Its 404 says nothing of this session either.
     async fn restore(&self, wish: &Message, cause: Cause) -> Result<(), Fault> {
         let outcome = timeout(RESTORE_TIMEOUT, self.exchange(wish, cause)).await;
-        let outcome = outcome.unwrap_or_else(|_| Err(Fault::unanswered()));
+        let outcome = outcome.unwrap_or_else(|_| {
+            self.cancel(wish);
+            Err(Fault::unanswered())
+        });
         match outcome.and_then(|reply| Fault::unless_error(&reply).map(drop)) {
             Err(fault) if fault.kind != Kind::Unavailable => {
                 let (method, uri) = (wish.method(), wish.params().text("uri").unwrap_or_default());

@@ -5,9 +5,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use broker_client::proto::sse::Cursor;
-use http::StatusCode;
+use http::{HeaderValue, StatusCode};
 use tokio::time::{Instant, sleep};
 
+use super::answer::Answer;
 use super::channel::{Channel, Lost};
 use super::links::Links;
 use super::wire::Cause;
@@ -57,13 +58,13 @@ pub(super) async fn ask(
 
 /// Reads the request's own stream, across the cuts that the server lets it resume from.
 async fn follow(
-    channel: &Channel,
+    channel: &Rc<Channel>,
     request: &Message,
     cause: Cause,
     deliver: &impl AsyncFn(Message),
 ) -> Result<Message, Fault> {
     let mut answer = channel.post(request, cause).await?;
-    let mut fruitless = 0;
+    let (mut fruitless, mut pause) = (0, DEFAULT_RETRY);
     loop {
         let (before, opened) = (answer.cursor().last_id, Instant::now());
         let cut = match answer.reply_to(request, deliver).await {
@@ -74,27 +75,50 @@ async fn follow(
             Err(fault) => fault,
         };
         let Cursor { last_id, retry } = answer.cursor();
-        if last_id.is_none() || answer.is_past_limit() {
-            return Err(cut);
-        }
-        if last_id != before || opened.elapsed() > QUIET_STREAM {
+        pause = retry.unwrap_or(pause);
+        if last_id != before || answer.asks_to_be_polled() || opened.elapsed() > QUIET_STREAM {
             fruitless = 0;
         }
-        let resumed = loop {
-            fruitless += 1;
-            if fruitless > MAX_FRUITLESS {
-                return Err(cut);
-            }
-            sleep(retry.unwrap_or(DEFAULT_RETRY)).await;
-            match channel.get(last_id.clone(), cause).await {
-                Ok(resumed) => break resumed,
-                Err(fault) if matches!(fault.kind, Kind::Unavailable | Kind::OutcomeUnknown) => {}
-                // Whatever stops the resumption, the request itself was sent.
-                Err(_) => return Err(cut),
-            }
+        let resumed = match last_id.filter(|_| !answer.is_past_limit()) {
+            Some(id) => Box::pin(resume(channel, id, pause, &mut fruitless, cause)).await,
+            None => None,
+        };
+        // Whatever stops the resumption, the request itself was sent.
+        let Some(resumed) = resumed else {
+            channel.cancel(request);
+            return Err(cut);
         };
         answer = resumed.continuing(&answer);
     }
+}
+
+/// Opens the stream that goes on after an event. Each try counts as fruitless.
+async fn resume(
+    channel: &Channel,
+    after: HeaderValue,
+    pause: Duration,
+    fruitless: &mut u32,
+    cause: Cause,
+) -> Option<Answer> {
+    while *fruitless < MAX_FRUITLESS {
+        *fruitless += 1;
+        sleep(pause).await;
+        let fault = match channel.get(Some(after.clone()), cause).await {
+            Ok(resumed) => return Some(resumed),
+            Err(fault) => channel.classify(fault),
+        };
+        match fault.kind {
+            // Noticing can take far longer than the pause that the server named.
+            _ if has_not_noticed_cut(&fault) => sleep(DEFAULT_RETRY * *fruitless).await,
+            Kind::Unavailable | Kind::OutcomeUnknown => {}
+            Kind::SessionLost => {
+                channel.lose();
+                break;
+            }
+            _ => break,
+        }
+    }
+    None
 }
 
 /// Keeps the GET stream open for as long as the server offers one.
@@ -121,8 +145,7 @@ pub(super) async fn listen(channel: Rc<Channel>) {
                     continue;
                 }
             }
-            // The server has not yet noticed that the last stream is gone.
-            Err(fault) if fault.status == Some(StatusCode::CONFLICT) || fault.is_outage() => {
+            Err(fault) if has_not_noticed_cut(&fault) || fault.is_outage() => {
                 has_gap = true;
                 backoff.hold_after(&fault).await;
             }
@@ -140,4 +163,9 @@ pub(super) async fn close(channel: &Channel) {
     if channel.has_session() {
         let _ = channel.delete().await;
     }
+}
+
+/// Whether the server still takes the last stream to be open.
+fn has_not_noticed_cut(fault: &Fault) -> bool {
+    fault.status == Some(StatusCode::CONFLICT)
 }

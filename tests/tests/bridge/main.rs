@@ -12,6 +12,7 @@ mod outage;
 mod outside;
 mod questions;
 mod relay;
+mod resumption;
 mod scoped;
 mod sessions;
 mod stateless;

@@ -25,6 +25,7 @@ async fn an_answer_that_is_lost_fails_its_call() {
     let (call, _feed, question) = call_with_question(&mut host, &mut calls).await;
     host.respond(&question, json!({ "action": "accept" })).await;
     assert_fails(&host.reply(call).await, "outcome_unknown", "was lost: the server answered 503");
+    assert_eq!(fake.sees(CANCELLED).await.json()["params"]["requestId"], call);
     assert!(!host.finish().await.stdout.contains(CANCELLED));
 }
 
@@ -63,4 +64,17 @@ async fn a_cancellation_names_the_question_of_its_own_stream_as_the_host_knows_i
         host.reply(call).await;
     }
     assert!(!host.finish().await.stdout.contains(CANCELLED));
+}
+
+#[tokio::test]
+async fn a_404_to_an_answer_starts_a_new_session() {
+    let fake = Fake::with_sessions();
+    let mut calls = fake.streams("tools/call");
+    fake.on("response", |_| StatusCode::NOT_FOUND);
+    let (_sandbox, mut host) = fake.host().await;
+    let (call, _feed, question) = call_with_question(&mut host, &mut calls).await;
+    host.respond(&question, json!({ "action": "accept" })).await;
+    host.reply(call).await;
+    host.tools().await;
+    assert_eq!(fake.sees("tools/list").await.header("mcp-session-id"), Some("session-2"));
 }
