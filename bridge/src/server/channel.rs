@@ -211,7 +211,7 @@ impl Channel {
 }
 
 /// Whether a 400 is about the MCP session, and not about an argument with such a name.
-fn blames_session(fault: &Fault) -> bool {
+pub(super) fn blames_session(fault: &Fault) -> bool {
     let said = fault.message.to_ascii_lowercase();
     if fault.code() == Some(INVALID_PARAMS) {
         return said.contains("session id");

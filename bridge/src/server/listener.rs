@@ -13,10 +13,11 @@ use tokio::time::timeout;
 use super::stateless::{LISTEN, Stateless};
 use super::wire::Cause;
 use crate::fault::{Fault, Kind};
-use crate::json::Object;
+use crate::json::{Json, Object};
 use crate::message::Message;
 use crate::tasks::Task;
 
+const RESOURCES: &str = "resourceSubscriptions";
 const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Listener {
@@ -30,8 +31,9 @@ pub(super) struct Listener {
     changing: Mutex<()>,
 }
 
-/// Takes the server's first word on a stream. It is dropped when an outage prevents one.
-type Verdict = oneshot::Sender<Result<(), Fault>>;
+/// Takes the server's first word on a stream: its acknowledgement or its refusal. It is dropped
+/// when an outage prevents one.
+type Verdict = oneshot::Sender<Result<Message, Fault>>;
 
 impl Listener {
     pub(super) fn new(stateless: Rc<Stateless>, meta: Object, capabilities: Object) -> Self {
@@ -63,8 +65,11 @@ impl Listener {
         if edit(&mut uris) {
             let (verdict, heard) = oneshot::channel();
             let stream = self.listen(&uris, verdict);
-            if let Ok(Ok(Err(refusal))) = timeout(ACKNOWLEDGEMENT_TIMEOUT, heard).await {
-                return Err(refusal);
+            if let Ok(Ok(verdict)) = timeout(ACKNOWLEDGEMENT_TIMEOUT, heard).await {
+                let acknowledgement = verdict?;
+                if uris.difference(&self.uris.borrow()).any(|new| declines(&acknowledgement, new)) {
+                    return Err(Fault::new(Kind::Refused, "the server declined the subscription"));
+                }
             }
             self.stream.replace(stream);
             self.uris.replace(uris);
@@ -80,7 +85,7 @@ impl Listener {
             }
         }
         if !uris.is_empty() {
-            filter = filter.with("resourceSubscriptions", json!(uris));
+            filter = filter.with(RESOURCES, json!(uris));
         }
         (filter != Object::default()).then(|| {
             let params = Object::default().with("_meta", &self.meta).with("notifications", filter);
@@ -92,8 +97,8 @@ impl Listener {
 async fn keep_listening(stateless: Rc<Stateless>, params: Object, first: Verdict) {
     let outage = &stateless.links.outage;
     let (mut backoff, first) = (outage.backoff(), Cell::new(Some(first)));
-    let acknowledged = async |_| match first.take() {
-        Some(first) => drop(first.send(Ok(()))),
+    let acknowledged = async |acknowledgement| match first.take() {
+        Some(first) => drop(first.send(Ok(acknowledgement))),
         // Changes may have been missed between two streams.
         None => outage.request_catch_up(),
     };
@@ -114,6 +119,15 @@ async fn keep_listening(stateless: Rc<Stateless>, params: Object, first: Verdict
         }
         backoff.wait().await;
     }
+}
+
+/// An acknowledgement repeats the part of the filter that the server will honour.
+fn declines(acknowledgement: &Message, uri: &str) -> bool {
+    let is_it = |agreed: &Json| agreed.read::<String>().as_deref() == Some(uri);
+    let params = acknowledgement.params();
+    params
+        .get("notifications")
+        .is_some_and(|agreed| !agreed.fields().list(RESOURCES).iter().any(is_it))
 }
 
 fn is_refusal(fault: &Fault) -> bool {

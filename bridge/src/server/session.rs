@@ -3,11 +3,12 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use http::StatusCode;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use super::answer::CHECK_URL;
-use super::channel::{Channel, Lost};
+use super::channel::{Channel, Lost, blames_session};
 use super::stateless::{self, Stateless};
 use super::translate::Translator;
 use super::wire::Cause;
@@ -16,7 +17,7 @@ use super::{http_sse, streamable};
 use crate::fault::{Fault, Kind};
 use crate::host::note;
 use crate::json::{Json, Object};
-use crate::message::{METHOD_NOT_FOUND, Message, UNSUPPORTED_VERSION};
+use crate::message::{HEADER_MISMATCH, METHOD_NOT_FOUND, Message, UNSUPPORTED_VERSION};
 use crate::tasks::Task;
 
 const RESTORE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -192,12 +193,25 @@ impl Session {
     /// The session is lost when the server has forgotten it, or no longer speaks its revision.
     fn mark_if_lost<T>(&self, outcome: Result<T, Fault>) -> Result<T, Fault> {
         outcome.map_err(|mut fault| {
-            if fault.kind == Kind::Refused && fault.code() == Some(UNSUPPORTED_VERSION) {
+            if fault.kind == Kind::Refused && self.shows_other_revision(&fault) {
                 fault.kind = Kind::SessionLost;
             }
             self.lost.set(self.lost.get() || fault.kind == Kind::SessionLost);
             fault
         })
+    }
+
+    /// A server of the other era refuses a request for whatever it misses first.
+    fn shows_other_revision(&self, refusal: &Fault) -> bool {
+        match (refusal.code(), self.channel()) {
+            (Some(UNSUPPORTED_VERSION), _) => true,
+            (code, Some(_)) => code == Some(HEADER_MISMATCH),
+            (_, None) => {
+                let said = refusal.message.to_ascii_lowercase();
+                refusal.status == Some(StatusCode::BAD_REQUEST)
+                    && (blames_session(refusal) || said.contains("unsupported protocol version"))
+            }
+        }
     }
 }
 

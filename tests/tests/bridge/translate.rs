@@ -5,7 +5,7 @@ use broker_tests::Sandbox;
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use crate::fake::{Fake, content, refusal, reply};
+use crate::fake::{Fake, content, echo, refusal, reply, welcome};
 use crate::host::{Host, TOOLS_CHANGED, assert_fails, text};
 
 const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
@@ -190,15 +190,55 @@ async fn structured_output_that_is_no_object_reaches_the_host_as_text() {
 
 #[tokio::test]
 async fn a_server_that_drops_the_older_revisions_is_followed() {
+    for (code, said) in [(-32022, "Unsupported"), (-32020, "Mcp-Method is missing")] {
+        let fake = Fake::stateless();
+        fake.on("initialize", |seen| Json(reply(seen, welcome(seen))));
+        let (_sandbox, mut host) = fake.host().await;
+        host.echo().await;
+        let answer = move |seen: &_| (StatusCode::BAD_REQUEST, Json(refusal(seen, code, said)));
+        fake.on("initialize", answer);
+        fake.on("tools/call", move |seen| match seen.header("mcp-protocol-version") {
+            Some("2026-07-28") => (StatusCode::OK, Json(echo(seen))),
+            _ => answer(seen),
+        });
+        host.echo().await;
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_goes_back_to_an_older_revision_is_followed() {
+    for said in ["No valid session ID provided", "Unsupported protocol version: 2026-07-28"] {
+        let fake = Fake::stateless();
+        let (_sandbox, mut host) = fake.host().await;
+        host.echo().await;
+        fake.on("initialize", |seen| Json(reply(seen, welcome(seen))));
+        fake.on("tools/call", move |seen| match seen.header("mcp-protocol-version") {
+            Some("2026-07-28") => (StatusCode::BAD_REQUEST, Json(refusal(seen, -32000, said))),
+            _ => (StatusCode::OK, Json(echo(seen))),
+        });
+        host.echo().await;
+    }
+}
+
+#[tokio::test]
+async fn a_subscription_that_the_acknowledgement_leaves_out_fails() {
     let fake = Fake::stateless();
-    fake.on("initialize", |seen| Json(reply(seen, crate::fake::welcome(seen))));
+    let mut streams = fake.streams("subscriptions/listen");
     let (_sandbox, mut host) = fake.host().await;
-    host.echo().await;
-    let answer = |seen: &_| (StatusCode::BAD_REQUEST, Json(refusal(seen, -32022, "Unsupported")));
-    fake.on("initialize", answer);
-    fake.on("tools/call", move |seen| match seen.header("mcp-protocol-version") {
-        Some("2026-07-28") => (StatusCode::OK, Json(crate::fake::echo(seen))),
-        _ => answer(seen),
-    });
-    host.echo().await;
+    let mut subscribe = async |uri: &str, agreed: Value| {
+        let request = host.begin("resources/subscribe", json!({ "uri": uri })).await;
+        let stream = streams.next().await;
+        stream.notify(ACKNOWLEDGED, json!({ "notifications": agreed }));
+        (stream, host.reply(request).await)
+    };
+    let only_first = json!({ "resourceSubscriptions": ["a:1"] });
+    let (working, reply) = subscribe("a:1", only_first.clone()).await;
+    assert_eq!(reply["result"], json!({}));
+    for agreed in [only_first, json!({})] {
+        let (declined, reply) = subscribe("a:2", agreed).await;
+        assert_fails(&reply, "refused", "declined the subscription");
+        declined.closed().await;
+    }
+    working.notify("notifications/resources/updated", json!({}));
+    host.hear("notifications/resources/updated").await;
 }
