@@ -46,7 +46,7 @@ use self::wishes::Wishes;
 use crate::fault::{Fault, Kind};
 use crate::host::Host;
 use crate::json::{Json, Object};
-use crate::message::{METHOD_NOT_FOUND, Message};
+use crate::message::{CANCELLED, METHOD_NOT_FOUND, Message};
 use crate::outage::Outage;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(45);
@@ -119,8 +119,17 @@ impl Server {
         self.wishes.has_greeted() || self.wishes.meta_of_stateless_host().is_some()
     }
 
-    /// Passes on a notification. With no session there is nobody whom it would concern.
+    /// Passes on a notification. An older host's concerns nobody while there is no session.
     pub(crate) async fn tell(&self, notification: &Message) {
+        let meta = self.wishes.meta_of_stateless_host();
+        if meta.is_some() || self.is_stateless(notification) {
+            // Closing its stream has cancelled the request.
+            if notification.method() != CANCELLED {
+                let meta = meta.as_ref().map(Json::fields).unwrap_or_default();
+                let _ = self.stateless.tell(notification, &meta).await;
+            }
+            return;
+        }
         let is_initialized = self.wishes.record_initialized(notification);
         drop(self.connecting.lock().await);
         if let Some(session) = self.current()

@@ -87,7 +87,7 @@ impl Session {
         self.mark_if_lost(outcome)
     }
 
-    /// 2026-07-28 has no notifications for a server: closing a request's stream cancels it.
+    /// 2026-07-28 has none of an older host's notifications: closing a request's stream cancels it.
     pub(super) async fn tell(&self, notification: &Message, cause: Cause) -> Result<(), Fault> {
         match self.channel() {
             Some(channel) => self.mark_if_lost(channel.tell(notification, cause).await),

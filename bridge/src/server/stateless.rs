@@ -55,6 +55,21 @@ impl Stateless {
         }
     }
 
+    /// Posts a notification, which need not name the revision as a request does.
+    pub(super) async fn tell(
+        &self,
+        notification: &Message,
+        host_meta: &Object,
+    ) -> Result<(), Fault> {
+        let mut headers = self.headers(notification);
+        if let Some(version) = host_meta.text(VERSION_KEY) {
+            headers.entry(PROTOCOL_VERSION).or_insert(encode(&version));
+        }
+        let response = self.links.wire.post(None, headers, notification, Cause::Background).await?;
+        Answer::new(response).discard();
+        Ok(())
+    }
+
     /// Follows one `subscriptions/listen` stream to its end. The acknowledgement goes to the
     /// caller, and the other notifications to the host. A cancellation counts as a graceful end.
     pub(super) async fn listen(

@@ -154,3 +154,14 @@ async fn a_subscription_that_the_server_cancels_ends() {
     assert!(host.finish().await.stdout.is_empty());
     assert_eq!(fake.seen("subscriptions/listen").len(), 1);
 }
+
+#[tokio::test]
+async fn a_notification_is_posted_with_the_hosts_revision() {
+    let (fake, sandbox) = (Fake::stateless(), Sandbox::new());
+    let mut host = Host::stateless(&sandbox, &fake.url);
+    host.echo().await;
+    host.notify("notifications/x", json!({})).await;
+    let seen = fake.sees("notifications/x").await;
+    assert_eq!(seen.header("mcp-method"), Some("notifications/x"));
+    assert_eq!(seen.header("mcp-protocol-version"), Some("2026-07-28"));
+}
