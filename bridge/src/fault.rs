@@ -8,7 +8,7 @@ use http::StatusCode;
 use serde_json::json;
 
 use crate::json::Json;
-use crate::message::{INTERNAL_ERROR, Message, error_code};
+use crate::message::{INTERNAL_ERROR, Message, error_code, is_valid_error};
 
 /// Why a request has no answer. The text names the cause and the next step, and is safe to print.
 #[derive(Debug, thiserror::Error)]
@@ -60,7 +60,7 @@ impl Fault {
     /// An answer that is not a success, from its status and the start of its body.
     pub(crate) fn of_status(status: StatusCode, body: bytes::Bytes) -> Self {
         let error = Message::parse(body.clone()).and_then(|reply| reply.error().cloned());
-        let error = error.filter(|error| error_code(Some(error)).is_some());
+        let error = error.filter(is_valid_error);
         let said = error.as_ref().and_then(|error| error.fields().text("message"));
         let said = excerpt(said.unwrap_or_else(|| String::from_utf8_lossy(&body).into()).trim());
         let kind = match status.as_u16() {

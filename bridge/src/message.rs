@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use crate::json::{Json, Object, split_array};
+use crate::json::{Json, Object};
 
 pub(crate) const INVALID_REQUEST: i64 = -32600;
 pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
@@ -55,12 +55,6 @@ impl Message {
         is_valid.then_some(message)
     }
 
-    /// The valid messages in a text that may be a batch.
-    pub(crate) fn parse_all(bytes: Bytes) -> Vec<Self> {
-        let parts = split_array(&bytes).unwrap_or_else(|| vec![bytes]);
-        parts.into_iter().filter_map(Self::parse).collect()
-    }
-
     /// A request of the bridge's own.
     pub(crate) fn request(method: &str, params: Object) -> Self {
         Self::notification(method, params).with_private_id()
@@ -77,6 +71,14 @@ impl Message {
 
     pub(crate) fn raw(&self) -> Json {
         self.raw.clone()
+    }
+
+    pub(crate) fn fields(&self) -> &Object {
+        &self.fields
+    }
+
+    pub(crate) fn is_versioned(&self) -> bool {
+        self.fields.get("jsonrpc").is_some_and(|version| version.is_written(r#""2.0""#))
     }
 
     pub(crate) fn id(&self) -> &Id {
@@ -166,6 +168,10 @@ pub(crate) fn error(code: i64, message: &str) -> Json {
 
 pub(crate) fn error_code(error: Option<&Json>) -> Option<i64> {
     error?.fields().get("code")?.read()
+}
+
+pub(crate) fn is_valid_error(error: &Json) -> bool {
+    error_code(Some(error)).is_some() && error.fields().text("message").is_some()
 }
 
 fn envelope() -> Object {

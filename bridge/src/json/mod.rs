@@ -59,7 +59,11 @@ impl Json {
     }
 
     pub(crate) fn is_null(&self) -> bool {
-        self.0 == "null"
+        self.is_written("null")
+    }
+
+    pub(crate) fn is_written(&self, text: &str) -> bool {
+        self.0 == text
     }
 
     /// A search that is many times faster than opening the value, to tell when that is needless.

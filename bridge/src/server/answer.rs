@@ -11,17 +11,16 @@ use http::{HeaderValue, Response};
 use tokio::time::timeout;
 use url::Url;
 
+use super::validity::{in_place_of_response, messages_in, not_json_rpc};
 use crate::fault::Fault;
 use crate::host::note;
-use crate::json::{Outline, trim};
+use crate::json::trim;
 use crate::message::Message;
 
 /// What a server may send for one request. Past either, it is streaming without end.
 const ALLOWANCE: Allowance = Allowance { bytes: 4 * MAX_BODY_BYTES, messages: 100_000 };
 /// How long an answer that is of no more use may take to end.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
-const NOT_JSON_RPC: &str = "the server's answer is not JSON-RPC";
-pub(super) const CHECK_URL: &str = "; check that the URL is that of an MCP server";
 
 pub(super) struct Answer {
     body: Body,
@@ -101,11 +100,10 @@ impl Answer {
     pub(super) async fn next(&mut self) -> Result<Option<Message>, Fault> {
         while self.messages.is_empty() {
             let Some(text) = self.next_text().await? else { return Ok(None) };
-            self.messages = Message::parse_all(text.clone()).into();
+            self.messages = messages_in(text.clone()).into();
             if self.messages.is_empty() {
                 if !self.is_stream() {
-                    let advice = if text.starts_with(b"<") { CHECK_URL } else { "" };
-                    return Err(Fault::unknown(format_args!("{NOT_JSON_RPC}{advice}")));
+                    return Err(not_json_rpc(&text));
                 }
                 note("an event from the server is not JSON-RPC, and was not relayed");
                 self.messages.extend(in_place_of_response(&text));
@@ -225,13 +223,4 @@ impl Answer {
         note(&message);
         Fault::unknown(message)
     }
-}
-
-/// An error for the request that an unreadable response names, which would otherwise wait on.
-fn in_place_of_response(text: &[u8]) -> Option<Message> {
-    let outline = Outline::of(text);
-    let has_outcome = outline.has("result") || outline.has("error");
-    let broken = Message::from(outline);
-    (has_outcome && broken.is_response() && broken.id().is_usable())
-        .then(|| Fault::unknown(NOT_JSON_RPC).into_reply(&broken))
 }

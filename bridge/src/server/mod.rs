@@ -22,6 +22,7 @@ mod session;
 mod stateless;
 mod streamable;
 mod translate;
+mod validity;
 mod wire;
 mod wishes;
 

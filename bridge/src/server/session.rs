@@ -7,10 +7,10 @@ use http::StatusCode;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use super::answer::CHECK_URL;
 use super::channel::{Channel, Lost, blames_session};
 use super::stateless::{self, Stateless};
 use super::translate::Translator;
+use super::validity::CHECK_URL;
 use super::wire::Cause;
 use super::wishes::Wishes;
 use super::{http_sse, streamable};

@@ -18,3 +18,4 @@ mod sessions;
 mod stateless;
 mod strict;
 mod translate;
+mod validity;
