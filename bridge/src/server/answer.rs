@@ -106,6 +106,7 @@ impl Answer {
                     return Err(not_json_rpc(&text));
                 }
                 note("an event from the server is not JSON-RPC, and was not relayed");
+                self.spend(0, 1)?;
                 self.messages.extend(in_place_of_response(&text));
             }
         }

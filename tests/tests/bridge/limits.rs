@@ -64,14 +64,17 @@ async fn an_answer_without_end_is_cut_off() {
 
 #[tokio::test]
 async fn notifications_without_end_are_cut_off() {
+    const NOTIFICATION: &str = r#"{"jsonrpc":"2.0","method":"n"}"#;
     let fake = Fake::with_sessions();
-    fake.on("tools/call", |_| as_events(endless("", "data: {\"method\":\"n\"}\n\n")));
+    fake.on("tools/call", |_| as_events(endless("", &format!("data: {NOTIFICATION}\n\n"))));
     let (_sandbox, mut host) = fake.host().await;
     host.begin_call("chatty").await;
     for _ in 0..100_000 {
-        assert_eq!(host.bridge.line().await, r#"{"method":"n"}"#);
+        assert_eq!(host.bridge.line().await, NOTIFICATION);
     }
     assert_fails(&host.bridge.line().await.parse().unwrap(), "outcome_unknown", "100000 messages");
+    fake.on("tools/call", |_| as_events(endless("", "data: {\"method\":\"invalid\"}\n\n")));
+    assert_fails(&host.try_echo().await, "outcome_unknown", "100000 messages");
 }
 
 #[tokio::test]
