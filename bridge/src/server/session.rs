@@ -35,7 +35,7 @@ pub(crate) struct Session {
 enum Transport {
     Streamable(Rc<Channel>),
     HttpSse { channel: Rc<Channel>, _stream: Task },
-    Translated(Translator),
+    Translated(Box<Translator>),
 }
 
 impl Session {
@@ -57,7 +57,7 @@ impl Session {
             Err(fault) => return Err(fault),
         };
         let second = match Translator::open(stateless, wishes, initialize, cause).await {
-            Ok((translator, reply)) => return new(Transport::Translated(translator), reply),
+            Ok((translator, reply)) => return new(Transport::Translated(translator.into()), reply),
             Err(fault) if fault.is_outage() && fault.kind != Kind::OutcomeUnknown => {
                 return Err(fault);
             }
