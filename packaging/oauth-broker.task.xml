@@ -1,1 +1,1 @@
-../cli/src/service/files/oauth-broker.task.xml
+../cli/src/commands/service/files/oauth-broker.task.xml

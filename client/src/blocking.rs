@@ -49,6 +49,8 @@ impl Client {
     /// let entries = broker.run(async |broker| broker.log(None, 10).await)?;
     /// # Ok::<(), broker_client::Error>(())
     /// ```
+    // Inlined, the future would enlarge the stack frame of a caller that may never need it.
+    #[inline(never)]
     pub fn run<T, E: From<Error>>(
         &self,
         work: impl AsyncFnOnce(&crate::Client) -> Result<T, E>,

@@ -1,4 +1,4 @@
-//! One file per service manager. What they install is in `src/service/files`.
+//! One file per service manager. What they install is in `../files`.
 
 #[cfg_attr(all(unix, not(target_os = "macos")), path = "systemd.rs")]
 #[cfg_attr(target_os = "macos", path = "launchd.rs")]

@@ -8,8 +8,8 @@ use directories::BaseDirs;
 use crate::commands::service::{Programs, manage, remove, write};
 use crate::failure::Failure;
 
-const SOCKET: &str = include_str!("../../../service/files/oauth-broker.socket");
-const SERVICE: &str = include_str!("../../../service/files/oauth-broker.service");
+const SOCKET: &str = include_str!("../files/oauth-broker.socket");
+const SERVICE: &str = include_str!("../files/oauth-broker.service");
 
 pub(in crate::commands::service) fn check(programs: &Programs) -> Result<(), Failure> {
     programs.refuse(|special| "\"'\\".contains(special))?;

@@ -2,13 +2,13 @@
 
 #[cfg(any(target_os = "macos", test))]
 pub(super) fn launch_agent(brokerd: &str) -> String {
-    include_str!("../../../service/files/oauth-broker.brokerd.plist")
+    include_str!("../files/oauth-broker.brokerd.plist")
         .replace("/usr/local/bin/brokerd", &escaped(brokerd))
 }
 
 #[cfg(any(windows, test))]
 pub(super) fn logon_task(brokerd: &str, user: &str) -> String {
-    include_str!("../../../service/files/oauth-broker.task.xml")
+    include_str!("../files/oauth-broker.task.xml")
         .replace("USER_SID", user)
         .replace(r"C:\Program Files\oauth-broker\brokerd.exe", &escaped(brokerd))
 }
