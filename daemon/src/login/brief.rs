@@ -49,6 +49,8 @@ impl Brief {
             && !found.server.is_same_as(known_issuer, &old.token_endpoint)
         {
             options = self.options_for_new_server(options, &found.server)?;
+            // What was found has the old server's endpoints and exceptions laid over it.
+            found = Discovery::run(explorer, &self.url, &options, known_issuer).await?;
             if !self.repeats_credential() {
                 let note = "The resource has moved to another authorization server, which is told \
                             nothing of the old client.";
@@ -87,8 +89,8 @@ impl Brief {
         options::merge(&self.given, self.previous().map(|record| &record.terms.options))
     }
 
-    /// The last login's secret or assertion was meant for the old server, and so were its
-    /// exceptions. A script that repeats its flags has not chosen the new server.
+    /// The last login's client or assertion was meant for the old server, and so were its endpoints
+    /// and exceptions. A script that repeats its flags has not chosen the new server.
     fn options_for_new_server(
         &self,
         mut remembered: LoginOptions,
@@ -97,13 +99,15 @@ impl Brief {
         let relies_on_memory = self.given.flow.is_none()
             && remembered.flow.as_ref().is_some_and(|flow| !flow.has_user());
         let names_server = self.given.issuer.is_some() || self.given.token_endpoint.is_some();
-        if relies_on_memory || (self.repeats_credential() && !names_server) {
+        let repeats = self.repeats_credential() || self.repeats_endpoint();
+        if relies_on_memory || (repeats && !names_server) {
             return Err(credentials_of_old_server(server));
         }
         // A metadata document is public, and the same for every server.
         let document = remembered.client_metadata_url.take();
         options::forget_client(&mut remembered);
         remembered.client_metadata_url = document;
+        options::forget_side_endpoints(&mut remembered);
         remembered.assume_pkce = false;
         remembered.no_resource = false;
         Ok(options::merge(&self.given, Some(&remembered))?)
@@ -116,9 +120,19 @@ impl Brief {
             new.flow,
             Some(Flow::Assertion { .. } | Flow::Idp { .. } | Flow::IdpToken { .. })
         );
-        (new.client_secret.is_some() && new.client_secret == old.client_secret)
-            || (new.private_key.is_some() && new.private_key == old.private_key)
+        let has_proof = new.client_secret.is_some() || new.private_key.is_some();
+        is_repeated(&new.client_secret, &old.client_secret)
+            || is_repeated(&new.private_key, &old.private_key)
+            || (!has_proof && is_repeated(&new.client_id, &old.client_id))
             || (asserts && new.flow == old.flow)
+    }
+
+    fn repeats_endpoint(&self) -> bool {
+        let Some(record) = self.previous() else { return false };
+        let (new, old) = (&self.given, &record.terms.options);
+        is_repeated(&new.authorization_endpoint, &old.authorization_endpoint)
+            || is_repeated(&new.device_endpoint, &old.device_endpoint)
+            || is_repeated(&new.revocation_endpoint, &old.revocation_endpoint)
     }
 
     /// Step-up asks for the union of what the grant has and what callers want. `--scope` replaces
@@ -139,14 +153,19 @@ impl Brief {
     }
 }
 
+fn is_repeated<T: PartialEq>(new: &Option<T>, old: &Option<T>) -> bool {
+    new.is_some() && new == old
+}
+
 fn credentials_of_old_server(new: &ServerMetadata) -> Obstacle {
-    let cause = "the resource now names another authorization server, and the credentials were for \
-                 the old one";
+    let cause = "the resource now names another authorization server, and the credentials or \
+                 endpoints were for the old one";
     let flag = match &new.issuer {
         Some(issuer) => format!("--issuer {}", shell_word(&excerpt(issuer))),
         None => format!("--token-endpoint {}", shell_word(&shown(&new.token_endpoint))),
     };
-    let hint = format!("if you trust the new server, give the login's flags again, with {flag}");
+    let hint =
+        format!("if you trust the new server, give the flags that are right for it, with {flag}");
     Obstacle::at("discovery", cause, hint)
 }
 

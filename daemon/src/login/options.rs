@@ -144,11 +144,16 @@ fn forget_superseded(old: &mut LoginOptions, new: &LoginOptions) {
     let has_moved = old.token_endpoint.is_some()
         && changes(&origin(&new.token_endpoint), &origin(&old.token_endpoint));
     if has_moved || changes(&new.issuer, &old.issuer) {
-        old.authorization_endpoint = None;
         old.token_endpoint = None;
-        old.device_endpoint = None;
-        old.revocation_endpoint = None;
+        forget_side_endpoints(old);
     }
+}
+
+/// All but the token endpoint, which says which server it is.
+pub(super) fn forget_side_endpoints(options: &mut LoginOptions) {
+    options.authorization_endpoint = None;
+    options.device_endpoint = None;
+    options.revocation_endpoint = None;
 }
 
 pub(super) fn forget_client(options: &mut LoginOptions) {

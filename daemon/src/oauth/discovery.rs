@@ -2,7 +2,7 @@
 //! or OpenID Connect. No endpoint is guessed unless the user asks for that.
 
 use broker_proto::text::{excerpt, shell_word};
-use broker_proto::{LoginOptions, Resource, parse_web_url};
+use broker_proto::{ErrorCode, LoginOptions, Resource, parse_web_url};
 use url::{Position, Url};
 
 use super::challenge::Challenge;
@@ -46,8 +46,8 @@ impl Discovery {
         let resource = resource_parameter(url, options, &metadata)?;
 
         let mut issuers: Vec<_> = metadata.servers.iter().map(|text| issuer_in(text)).collect();
-        issuers.sort_by_key(|issuer| Some(issuer.as_str()) != known_issuer);
-        let server = find_server(explorer, url, options, &issuers).await?;
+        issuers.sort_by_key(|issuer| !is_known(issuer, known_issuer));
+        let server = find_server(explorer, url, options, &issuers, known_issuer).await?;
         notes.extend(
             server
                 .flaws
@@ -126,6 +126,7 @@ async fn find_server(
     url: &Url,
     options: &LoginOptions,
     issuers: &[String],
+    known_issuer: Option<&str>,
 ) -> Result<ServerMetadata, Obstacle> {
     let given = |text: &Option<String>| text.as_deref().and_then(|text| parse_web_url(text).ok());
     let origin = &url[..Position::BeforePath];
@@ -139,7 +140,7 @@ async fn find_server(
         }
         (None, Some(token_endpoint)) => Some(ServerMetadata::bare(token_endpoint)),
         (None, None) if issuers.is_empty() => fetch_server(explorer, origin).await?,
-        (None, None) => first_server(explorer, issuers).await?,
+        (None, None) => first_server(explorer, options, issuers, known_issuer).await?,
     };
     let asked = options.issuer.as_ref().or(issuers.first()).map(String::as_str);
     let mut server = match found {
@@ -156,20 +157,36 @@ async fn find_server(
     Ok(server)
 }
 
-/// The first that works. If none does, the first one's obstacle.
+/// The first that works. If none does, the first one's obstacle. A server that is down is not
+/// passed over if the last login was there, or the login's credentials may be meant for it.
 async fn first_server(
     explorer: &mut Explorer<'_>,
+    options: &LoginOptions,
     issuers: &[String],
+    known_issuer: Option<&str>,
 ) -> Result<Option<ServerMetadata>, Obstacle> {
+    let has_credentials =
+        options.client_id.is_some() || options.flow.as_ref().is_some_and(|flow| !flow.has_user());
     let mut first_obstacle = None;
     for issuer in issuers {
+        let is_awaited = issuers.len() > 1 && (has_credentials || is_known(issuer, known_issuer));
         match fetch_server(explorer, issuer).await {
             Ok(None) => {}
             Ok(found) => return Ok(found),
+            Err(Obstacle { error, .. }) if is_awaited && error.code == ErrorCode::Unavailable => {
+                let hint = "try again later, or name another of the resource's authorization \
+                            servers with --issuer URL";
+                return Err(error.with_hint(hint).into());
+            }
             Err(obstacle) => first_obstacle = first_obstacle.or(Some(obstacle)),
         }
     }
     first_obstacle.map_or(Ok(None), Err)
+}
+
+/// A resource and its server may disagree about the last slash.
+fn is_known(issuer: &str, known: Option<&str>) -> bool {
+    known.is_some_and(|known| known.trim_end_matches('/') == issuer.trim_end_matches('/'))
 }
 
 async fn fetch_server(
