@@ -16,8 +16,21 @@ pub(super) struct Attempt {
     pub(super) id: String,
     pub(super) subject: Subject,
     progress: watch::Sender<Progress>,
-    /// The fingerprint of the `state` that ends the wait for the browser, and who waits.
-    expected: Mutex<Option<(String, oneshot::Sender<Redirect>)>>,
+    expected: Mutex<Option<Expected>>,
+}
+
+/// The redirect that ends the wait for the browser.
+struct Expected {
+    state_fingerprint: String,
+    uri: String,
+    waiter: oneshot::Sender<Redirect>,
+}
+
+/// Why a redirect was not taken.
+pub(super) enum Stray {
+    OtherLogin,
+    /// It should have been at this address.
+    NotAt(String),
 }
 
 /// The grant that a login is for, which need not exist yet.
@@ -160,18 +173,24 @@ impl Attempt {
         self.progress.send_modify(|progress| progress.end = Some(result));
     }
 
-    pub(super) fn expect_redirect(&self, state: &str) -> oneshot::Receiver<Redirect> {
-        let (sender, receiver) = oneshot::channel();
-        *self.expected.lock() = Some((fingerprint(state), sender));
+    pub(super) fn expect_redirect(&self, state: &str, uri: &str) -> oneshot::Receiver<Redirect> {
+        let (waiter, receiver) = oneshot::channel();
+        *self.expected.lock() =
+            Some(Expected { state_fingerprint: fingerprint(state), uri: uri.to_owned(), waiter });
         receiver
     }
 
-    /// Returns whether this is the redirect that the login waits for. Only the first one counts.
-    pub(super) fn offer(&self, redirect: Redirect) -> bool {
+    /// Takes the redirect if it is the one that the login waits for. Only the first one counts.
+    pub(super) fn offer(&self, redirect: Redirect) -> Result<(), Stray> {
         // Digests are compared, so the time taken says nothing of the `state`.
         let offered = fingerprint(redirect.state.expose());
-        let expected = self.expected.lock().take_if(|(state, _)| *state == offered);
-        expected.is_some_and(|(_, sender)| sender.send(redirect).is_ok())
+        let mut slot = self.expected.lock();
+        let expected = slot.take_if(|expected| expected.state_fingerprint == offered);
+        let expected = expected.ok_or(Stray::OtherLogin)?;
+        if !redirect.is_at(&expected.uri) {
+            return Err(Stray::NotAt(slot.insert(expected).uri.clone()));
+        }
+        expected.waiter.send(redirect).map_err(|_| Stray::OtherLogin)
     }
 
     fn shown(&self) -> Option<PendingLogin> {

@@ -43,7 +43,7 @@ pub(super) async fn obtain(run: &Run, plan: &mut Plan) -> Result<Obtained, Obsta
         ));
     }
 
-    let redirect = run.attempt.expect_redirect(request.state.secret());
+    let redirect = run.attempt.expect_redirect(request.state.secret(), &redirect_uri);
     run.remember(|memo| memo.never_called_back = true);
     run.show(plan, LoginStep::Browser { url: request.url.into(), paste }, TIME_TO_APPROVE);
     let redirect = await_redirect(&run.attempt, callback, redirect).await?;
@@ -166,8 +166,11 @@ impl Request {
         ) else {
             return Err(plan.needs_client("there is no client to authorize"));
         };
+        let mut bare = endpoint.clone();
+        bare.set_query(None);
+        bare.set_fragment(None);
         let client = BasicClient::new(ClientId::new(client.id.clone()))
-            .set_auth_uri(AuthUrl::from_url(endpoint))
+            .set_auth_uri(AuthUrl::from_url(bare))
             .set_redirect_uri(redirect_uri);
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let mut request = client
@@ -184,8 +187,20 @@ impl Request {
             request = request.add_extra_param(name, value);
         }
         let (url, state) = request.url();
-        Ok(Self { url, state, verifier })
+        Ok(Self { url: with_query_of(&endpoint, url), state, verifier })
     }
+}
+
+/// An endpoint's own query is kept, but no parameter may be sent twice (RFC 6749, section 3.1).
+fn with_query_of(endpoint: &Url, mut request: Url) -> Url {
+    let is_free = |pair: &&str| {
+        let name = url::form_urlencoded::parse(pair.as_bytes()).next().map(|(name, _)| name);
+        name.is_some_and(|name| request.query_pairs().all(|(taken, _)| taken != name))
+    };
+    let own = endpoint.query().unwrap_or_default().split('&').filter(is_free);
+    let query = own.chain(request.query()).collect::<Vec<_>>().join("&");
+    request.set_query(Some(&query));
+    request
 }
 
 #[cfg(test)]
@@ -204,7 +219,7 @@ mod tests {
         let address = ("127.0.0.1", url.port().unwrap());
         let [grant_id, name, account] = ["id", "name", "default"].map(String::from);
         let attempt = Attempt::new(Subject { grant_id, name, url, account });
-        let redirect = attempt.expect_redirect("state");
+        let redirect = attempt.expect_redirect("state", &callback.uri);
         let mut wait = std::pin::pin!(await_redirect(&attempt, callback, redirect));
 
         assert!(timeout(Duration::from_secs(599), &mut wait).await.is_err());

@@ -130,7 +130,8 @@ async fn answer(
         .uri()
         .query()
         .filter(|_| request.method() == Method::GET && request.uri().path() == path);
-    if !query.and_then(Redirect::from_query).is_some_and(|redirect| attempt.offer(redirect)) {
+    if !query.and_then(Redirect::from_query).is_some_and(|redirect| attempt.offer(redirect).is_ok())
+    {
         return Ok(page::stray());
     }
     let name = &attempt.subject.name;

@@ -22,7 +22,7 @@ use std::sync::Arc;
 use broker_proto::{ApiError, ErrorCode, LoginOutcome, LoginRequest, PendingLogin, Secret, Target};
 use parking_lot::Mutex;
 
-use self::attempt::Attempt;
+use self::attempt::{Attempt, Stray};
 use self::redirect::Redirect;
 use self::run::Run;
 use self::table::Table;
@@ -75,14 +75,14 @@ impl Logins {
 
     pub(crate) fn paste(&self, id: &str, address: &Secret) -> Result<(), ApiError> {
         let attempt = self.by_id(id)?;
-        let cause = match Redirect::from_pasted(address.expose()) {
-            Some(redirect) => {
-                if attempt.offer(redirect) {
-                    return Ok(());
-                }
-                "that address is from another login"
+        let offered = Redirect::from_pasted(address.expose()).map(|pasted| attempt.offer(pasted));
+        let cause = match offered {
+            Some(Ok(())) => return Ok(()),
+            Some(Err(Stray::OtherLogin)) => "that address is from another login".into(),
+            Some(Err(Stray::NotAt(uri))) => {
+                format!("that address is not at {uri}, which is this login's redirect URI")
             }
-            None => "that is not the address where the browser ended up",
+            None => "that is not the address where the browser ended up".into(),
         };
         Err(ApiError::new(ErrorCode::BadRequest, cause)
             .with_hint("approve the login, then paste the whole address, which has `code=` in it"))

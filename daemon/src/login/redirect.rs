@@ -1,6 +1,7 @@
 //! What the browser brings back, whether to the callback or by being pasted.
 
 use broker_proto::Secret;
+use url::Url;
 
 use super::refusal::refusal;
 use crate::oauth::{Failure, Obstacle, ServerMetadata};
@@ -10,6 +11,8 @@ const STEP: &str = "authorization";
 #[derive(Debug)]
 pub(super) struct Redirect {
     pub(super) state: Secret,
+    /// What stood before the query of a paste.
+    address: Option<String>,
     issuers: Vec<String>,
     /// The code, or the error and its description.
     result: Result<Secret, (String, Option<String>)>,
@@ -32,14 +35,34 @@ impl Redirect {
             Some(error) => Err((error, only("error_description"))),
             None => Ok(only("code")?.into()),
         };
-        Some(Self { state: only("state")?.into(), issuers: all("iss").collect(), result })
+        Some(Self {
+            state: only("state")?.into(),
+            address: None,
+            issuers: all("iss").collect(),
+            result,
+        })
     }
 
     /// An address as a person copies it, perhaps with quotes or a fragment.
     pub(super) fn from_pasted(text: &str) -> Option<Self> {
         let text = text.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\"'<>".contains(c));
-        let address = text.split('#').next().unwrap_or_default();
-        Self::from_query(address.split_once('?').map_or(address, |(_, query)| query))
+        let text = text.split('#').next().unwrap_or_default();
+        let (address, query) = text.split_once('?').unwrap_or(("", text));
+        let address = (!address.is_empty()).then(|| address.to_owned());
+        Some(Self { address, ..Self::from_query(query)? })
+    }
+
+    /// Whether it arrived at `uri` (RFC 8252, section 8.10). Some browsers leave the scheme out of
+    /// a copied address.
+    pub(super) fn is_at(&self, uri: &str) -> bool {
+        let Some(address) = &self.address else { return true };
+        let place = |text: &str| {
+            let url = Url::parse(text).ok()?;
+            let path = if url.path().is_empty() { "/" } else { url.path() };
+            Some(format!("{}{path}", &url[..url::Position::BeforePath]))
+        };
+        let scheme = uri.split(':').next().unwrap_or_default();
+        [place(address), place(&format!("{scheme}://{address}"))].contains(&place(uri))
     }
 
     pub(super) fn error(&self) -> Option<&str> {

@@ -145,7 +145,10 @@ async fn find_server(
     let asked = options.issuer.as_ref().or(issuers.first()).map(String::as_str);
     let mut server = match found {
         Some(server) => server,
-        None if options.legacy_endpoints => legacy_server(asked.unwrap_or(origin))?,
+        None if options.legacy_endpoints => ServerMetadata {
+            issuer: asked.map(str::to_owned),
+            ..legacy_server(asked.unwrap_or(origin))?
+        },
         None => return Err(no_metadata(origin, asked)),
     };
     server.has_s256 |= options.authorization_endpoint.is_some();

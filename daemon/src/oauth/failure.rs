@@ -31,7 +31,7 @@ const REFUSALS: &[&str] = &[
 ];
 const UNKNOWN_CLIENT: &[&str] =
     &["invalid_client", "invalid_client_id", "incorrect_client_credentials", "bad_client_secret"];
-/// What a server that answers 200 to everything says in place of a 5xx.
+/// What a redirect, or a server that answers 200 to everything, says in place of a 5xx.
 const OUTAGES: &[&str] = &[
     "server_error",
     "temporarily_unavailable",
@@ -158,10 +158,13 @@ impl Failure {
     pub(crate) fn of_redirect(code: &str, description: Option<&str>, sent: &[&str]) -> Self {
         let code = excerpt(&redact(code, sent));
         let quote = description.map(|text| excerpt(&redact(text, sent)).into());
+        let lower = code.to_ascii_lowercase();
+        let is_outage = OUTAGES.contains(&lower.as_str());
+        let kind = if is_outage { FailureKind::Unknown } else { FailureKind::NotSpent };
         Self {
             quote,
-            code: Some(code.to_ascii_lowercase().into()),
-            ..Self::not_spent(format!("the server answered {code}"))
+            code: Some(lower.into()),
+            ..Self::new(kind, format!("the server answered {code}"))
         }
     }
 }

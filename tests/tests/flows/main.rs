@@ -9,6 +9,7 @@ mod moves;
 mod network;
 mod oidc_provider;
 mod people;
+mod redirects;
 mod registration;
 mod support;
 #[cfg(target_os = "linux")]
