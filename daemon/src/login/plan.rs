@@ -114,8 +114,7 @@ impl Plan {
     /// A server that lists no methods should take Basic, but some take the body alone. Returns
     /// whether that may be why it refused, and if so moves the secret there for another try.
     pub(super) fn move_secret_to_body(&mut self, failure: Option<&Failure>) -> bool {
-        let blames_client =
-            failure.is_some_and(|failure| failure.is_verdict() && failure.mentions("client"));
+        let blames_client = failure.is_some_and(Failure::may_blame_client);
         let was_guess = self.server.auth_methods.is_empty() && self.registration.is_none();
         if !blames_client || !was_guess {
             return false;

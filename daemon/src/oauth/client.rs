@@ -89,6 +89,16 @@ impl Client {
         Ok(Proof { fields, authorization: None })
     }
 
+    /// The same client, with its secret moved between the body and Basic.
+    pub(super) fn with_other_method(&self) -> Option<Self> {
+        let credential = match &self.credential {
+            Credential::Post(secret) => Credential::Basic(secret.clone()),
+            Credential::Basic(secret) => Credential::Post(secret.clone()),
+            Credential::None | Credential::PrivateKey(_) => return None,
+        };
+        Some(Self { id: self.id.clone(), credential })
+    }
+
     pub(super) fn secret(&self) -> Option<&Secret> {
         match &self.credential {
             Credential::Post(secret) | Credential::Basic(secret) => Some(secret),

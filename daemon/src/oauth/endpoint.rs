@@ -16,7 +16,7 @@ use url::Url;
 
 use super::authority::Authority;
 use super::challenge::Challenge;
-use super::client::Proof;
+use super::client::{Client, Proof};
 use super::document::Document;
 use super::dpop::Party;
 use super::failure::Failure;
@@ -174,13 +174,21 @@ impl Server<'_> {
         let Some(endpoint) = &self.authority.revocation_endpoint else {
             return Ok(Revocation::NotOffered);
         };
-        match self
-            .other_request(endpoint, &[("token", token.expose()), ("token_type_hint", hint)])
-            .await
+        let fields = [("token", token.expose()), ("token_type_hint", hint)];
+        let mut answer = self.other_request(endpoint, &fields).await;
+        // This endpoint need not take the same methods as the token endpoint (RFC 8414, section 2).
+        if answer
+            .as_ref()
+            .is_err_and(|failure| failure.is_unauthorized() || failure.may_blame_client())
+            && let Some(client) = self.authority.client.as_ref().and_then(Client::with_other_method)
         {
+            let other = Authority { client: Some(client), ..self.authority.clone() };
+            answer = other.reached_by(self.net).other_request(endpoint, &fields).await;
+        }
+        match answer {
             Ok(_) => Ok(Revocation::Done),
-            // After a 503 the token still exists, whatever the body says.
-            Err(failure) if failure.is_temporary() => Err(failure),
+            // After a 503 or a 401 the token still exists, whatever the body says.
+            Err(failure) if failure.is_temporary() || failure.is_unauthorized() => Err(failure),
             Err(failure) if failure.has_code("unsupported_token_type") => {
                 Ok(Revocation::NotOffered)
             }

@@ -133,6 +133,19 @@ impl Failure {
         self.kind == FailureKind::Refused { client_unknown: true }
     }
 
+    /// Whether the way that the client proved itself may be at fault, and not what it asked for.
+    pub(crate) fn may_blame_client(&self) -> bool {
+        let code = self.code.as_deref().unwrap_or_default();
+        // Keycloak answers `unauthorized_client` to a wrong secret.
+        let is_about_grant = code != "unauthorized_client"
+            && (REFUSALS.contains(&code) || OF_DEVICE_FLOW.contains(&code));
+        self.is_verdict() && self.mentions("client") && !is_about_grant
+    }
+
+    pub(super) fn is_unauthorized(&self) -> bool {
+        self.status == Some(StatusCode::UNAUTHORIZED)
+    }
+
     pub(crate) fn has_code(&self, code: &str) -> bool {
         self.code.as_deref() == Some(code)
     }

@@ -141,3 +141,42 @@ async fn a_metadata_document_is_at_an_https_address_with_a_path() {
         scene.login(&["--client-metadata-url", &url]).await.exits(2).says("with a path");
     }
 }
+
+#[tokio::test]
+async fn a_refusal_of_the_grant_is_final_even_if_it_mentions_the_client() {
+    for code in ["invalid_grant", "access_denied"] {
+        let scene = Scene::new();
+        scene.mock.change_metadata(json!({ "token_endpoint_auth_methods_supported": null }));
+        let refusal = json!({ "error": code, "error_description": "not for this client" });
+        scene.script("/token", &[(400, refusal)]);
+        scene.login_with_secret(&[]).await.exits(1).says(code);
+        assert_eq!(scene.count("/token"), 1);
+    }
+}
+
+#[tokio::test]
+async fn revocation_may_take_the_secret_another_way_than_the_token_endpoint() {
+    for (method, wants_basic) in [("client_secret_post", true), ("client_secret_basic", false)] {
+        let scene = Scene::new();
+        scene.mock.change_metadata(json!({ "token_endpoint_auth_methods_supported": [method] }));
+        scene.mock.on("/revoke", move |seen| {
+            match seen.header("authorization").is_some() == wants_basic {
+                true => answer(200, json!("")),
+                false => answer(401, error("invalid_client")),
+            }
+        });
+        scene.login_with_secret(&[]).await.success();
+        scene.sandbox.run(&["logout", NAME]).await.success().says("revoked");
+        assert_eq!(scene.count("/revoke"), 2);
+    }
+}
+
+#[tokio::test]
+async fn invalid_token_counts_as_revoked_only_if_the_caller_was_let_in() {
+    let scene = Scene::new();
+    for (status, exit) in [(400, 0), (401, 1)] {
+        scene.script("/revoke", &[(status, error("invalid_token"))]);
+        scene.login(&[]).await.success();
+        scene.sandbox.run(&["logout", NAME]).await.exits(exit);
+    }
+}
