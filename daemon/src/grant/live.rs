@@ -29,6 +29,19 @@ pub(crate) struct Live {
 }
 
 impl Live {
+    async fn ask_server(&self, record: &Record) -> Reply {
+        let terms = &record.terms;
+        let server = terms.authority.reached_by(&self.services.net);
+        if let Some(token) = &record.refresh_token {
+            return server.refresh(token, &record.scopes_to_repeat()).await;
+        }
+        let Some(registry) = self.registry.upgrade() else {
+            return Failure::not_spent("the daemon is stopping").into();
+        };
+        unattended::obtain(&registry, &server, &terms.options, &terms.asked_scopes, &terms.name)
+            .await
+    }
+
     async fn on_disk(
         &self,
         action: impl FnOnce(&Slot) -> io::Result<()> + Send + 'static,
@@ -84,16 +97,11 @@ impl World for Live {
     }
 
     async fn renew(&self, cleared: &Cleared) -> Reply {
-        let Record { terms, refresh_token, .. } = cleared.record();
-        let server = terms.authority.reached_by(&self.services.net);
-        if let Some(token) = refresh_token {
-            return server.refresh(token, &terms.asked_scopes).await;
+        let mut reply = self.ask_server(cleared.record()).await;
+        if cleared.record().terms.is_bound {
+            reply.require_binding();
         }
-        let Some(registry) = self.registry.upgrade() else {
-            return Failure::not_spent("the daemon is stopping").into();
-        };
-        unattended::obtain(&registry, &server, &terms.options, &terms.asked_scopes, &terms.name)
-            .await
+        reply
     }
 
     async fn revoke(&self, terms: &Terms, token: Revocable) -> Result<Revocation, Failure> {

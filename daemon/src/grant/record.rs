@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::digest::fingerprint;
-use crate::oauth::{Authority, Registration, User};
+use crate::oauth::{Authority, Registration, User, scope};
 
 /// Names a resource and account in file names and leases.
 pub(crate) fn grant_id(resource: &Resource, account: &str) -> String {
@@ -32,6 +32,9 @@ pub(crate) struct Terms {
     pub(crate) withheld_scopes: Vec<String>,
     /// Added by step-up, and asked for again at later logins.
     pub(crate) widened_scopes: Vec<String>,
+    /// The login's access token was bound to the DPoP key, so every later one has to be.
+    #[serde(default)]
+    pub(crate) is_bound: bool,
     pub(crate) user: Option<User>,
     pub(crate) logged_in_at: Timestamp,
 }
@@ -61,6 +64,14 @@ impl Record {
     pub(crate) fn is_renewable(&self) -> bool {
         let has_means = self.refresh_token.is_some() || !self.terms.has_user();
         has_means && self.ended != Some(Ending::LoggedOut)
+    }
+
+    /// For a server that needs scopes on refresh, which must not name any that it withheld.
+    pub(super) fn scopes_to_repeat(&self) -> Vec<String> {
+        let is_withheld = |asked: &String| {
+            self.terms.withheld_scopes.contains(asked) && !scope::may_be_among(asked, &self.scopes)
+        };
+        self.terms.asked_scopes.iter().filter(|asked| !is_withheld(asked)).cloned().collect()
     }
 
     pub(crate) fn was_refused(&self) -> bool {

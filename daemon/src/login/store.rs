@@ -7,13 +7,11 @@ use super::attempt::Subject;
 use super::plan::Plan;
 use super::run::{Obtained, Run};
 use crate::grant::{NewLogin, Registry, Terms};
-use crate::oauth::scope::{OFFLINE_ACCESS, OPENID};
+use crate::oauth::scope::OFTEN_UNLISTED;
 use crate::oauth::{Obstacle, Tokens};
 use crate::vault::Slot;
 
 const STEP: &str = "storing the login";
-/// Many servers leave these out of their list although they act on them.
-const OFTEN_UNLISTED: [&str; 4] = [OFFLINE_ACCESS, OPENID, "profile", "email"];
 
 pub(super) struct Approved {
     pub(super) slot: Slot,
@@ -67,6 +65,7 @@ fn terms(subject: &Subject, plan: Plan, Obtained { tokens, sent }: &Obtained) ->
         asked_scopes: plan.scopes,
         withheld_scopes,
         widened_scopes: plan.widened_scopes,
+        is_bound: tokens.access.as_ref().is_some_and(|token| token.is_bound),
         user: tokens.user.clone(),
         logged_in_at: sent.timestamp(),
     }

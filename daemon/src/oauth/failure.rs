@@ -19,6 +19,7 @@ const REFUSALS: &[&str] = &[
     "login_required",
     "consent_required",
     "unauthorized_client",
+    "unsupported_grant_type",
     "bad_refresh_token",
     "invalid_refresh_token",
     "refresh_token_expired",

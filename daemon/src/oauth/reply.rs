@@ -67,6 +67,20 @@ impl Reply {
         Self { tokens, failure: Some(failure.unwrap_or_else(unreadable)) }
     }
 
+    /// Discards an access token that is not bound (RFC 9449, section 5). The refresh token stays,
+    /// since the old one may be spent.
+    pub(crate) fn require_binding(&mut self) {
+        if self.tokens.access.take_if(|token| !token.is_bound).is_none() {
+            return;
+        }
+        self.tokens.identity = None;
+        let mut failure =
+            Failure::not_spent("the server did not bind the new token to the DPoP key");
+        failure.hint =
+            Some("the login is kept; try again later, or log in again to accept bearer tokens");
+        self.failure = Some(failure);
+    }
+
     pub(super) fn into_result(self) -> Result<Tokens, Failure> {
         self.failure.map_or(Ok(self.tokens), Err)
     }

@@ -7,6 +7,8 @@ use broker_proto::{ApiError, ErrorCode};
 
 pub(crate) const OFFLINE_ACCESS: &str = "offline_access";
 pub(crate) const OPENID: &str = "openid";
+/// Many servers leave these out of their list although they act on them.
+pub(crate) const OFTEN_UNLISTED: [&str; 4] = [OFFLINE_ACCESS, OPENID, "profile", "email"];
 
 const MAX_SCOPES: usize = 1024;
 const MAX_SCOPE_BYTES: usize = 1024;
@@ -53,6 +55,17 @@ pub(crate) fn from_caller(texts: &[String]) -> Result<Vec<String>, ApiError> {
         return Err(ApiError::new(ErrorCode::BadRequest, message));
     }
     Ok(scopes)
+}
+
+/// Whether a scope that `granted` does not list may have been granted all the same. Entra expands
+/// `.default`, and may list a scope in another case, or with or without its resource before it.
+pub(crate) fn may_be_among(scope: &str, granted: &[String]) -> bool {
+    fn name(scope: &str) -> &str {
+        scope.rsplit('/').next().unwrap_or(scope)
+    }
+    OFTEN_UNLISTED.contains(&scope)
+        || name(scope) == ".default"
+        || granted.iter().any(|granted| name(granted).eq_ignore_ascii_case(name(scope)))
 }
 
 /// Each scope once, in the order of first mention.

@@ -109,3 +109,15 @@ async fn an_unbound_token_for_a_resource_that_requires_binding_is_pointed_out() 
     scene.change_resource(json!({ "dpop_bound_access_tokens_required": true }));
     scene.login(&[]).await.success().says("ordinary bearer token");
 }
+
+#[tokio::test]
+async fn a_refresh_that_drops_the_binding_gives_no_token_and_loses_no_login() {
+    let scene = Scene::new();
+    let unbound = tokens(json!({ "refresh_token": "rotated" }));
+    scene.script("/token", &[(200, bound()), (200, unbound), (200, bound())]);
+    scene.login(&["--dpop"]).await.success();
+    assert_eq!(scene.renew().await.exits(4).says("DPoP").stdout, "");
+    scene.sandbox.stop_daemon().await;
+    scene.request().await.success();
+    assert_eq!(scene.last("/token").param("refresh_token").unwrap(), "rotated");
+}

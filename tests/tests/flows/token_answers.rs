@@ -209,3 +209,11 @@ async fn googles_long_name_for_a_scope_grants_the_short_one() {
     scene.sandbox.run(&["token", NAME, "--scope", "email"]).await.success();
     scene.sandbox.run(&["token", NAME, "--scope", "profile"]).await.says("withheld");
 }
+
+#[tokio::test]
+async fn a_server_that_will_not_refresh_at_all_calls_for_a_login() {
+    let scene = Scene::new();
+    scene.login(&[]).await.success();
+    scene.script("/token", &[(400, json!({ "error": "unsupported_grant_type" }))]);
+    scene.renew().await.exits(3).says("unsupported_grant_type");
+}

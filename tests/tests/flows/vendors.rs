@@ -10,19 +10,27 @@ use crate::tunnel::Tunnel;
 
 /// Logs in and refreshes at a server that poses as `issuer`. Returns the authorization URL too.
 async fn logged_in_at(issuer: &str, changes: Value) -> (Scene, String) {
+    granted_at(issuer, changes, &["read", "write"], Value::Null).await
+}
+
+/// The same, where the resource lists `scopes` and the token answers have `granted`.
+async fn granted_at(
+    issuer: &str,
+    changes: Value,
+    scopes: &[&str],
+    granted: Value,
+) -> (Scene, String) {
     let (scene, url) = (Scene::new(), url::Url::parse(issuer).unwrap());
     let tunnel = Tunnel::to(&scene.mock, &[url.host_str().unwrap()]).await;
     scene.sandbox.write("broker/ca.pem", &tunnel.ca_pem);
     scene
         .sandbox
         .configure(&format!("[network]\nproxy = '{}'\nca_files = 'ca.pem'", tunnel.address));
-    scene.change_resource(
-        json!({ "authorization_servers": [issuer], "scopes_supported": ["read", "write"] }),
-    );
+    scene.change_resource(json!({ "authorization_servers": [issuer], "scopes_supported": scopes }));
     let path = format!("{}/.well-known/openid-configuration", url.path().trim_end_matches('/'));
     scene.mock.remove(crate::support::SERVER_METADATA);
     scene.mock.json(&path, server_metadata(issuer, &url.origin().ascii_serialization(), changes));
-    scene.script("/token", &[(200, tokens(json!({})))]);
+    scene.script("/token", &[(200, tokens(json!({ "scope": granted })))]);
 
     let mut login =
         scene.sandbox.start_login(&[&scene.resource(), "--name", NAME, "--client-id", "app"]);
@@ -46,6 +54,15 @@ async fn entra_needs_no_flag() {
     assert_eq!([query_param(&url, "resource"), query_param(&url, "prompt")], [None, None]);
     assert_eq!(scene.sent("/token", "resource"), ["-", "-"]);
     assert_eq!(scene.sent("/token", "scope"), ["-", "read write offline_access"]);
+}
+
+#[tokio::test]
+async fn entra_is_not_asked_again_for_a_scope_that_it_withheld() {
+    let issuer = "https://login.microsoftonline.com/tenant/v2.0";
+    let kept = ["read", "api://app/Files.Read", "api://app/.default", "offline_access"];
+    let asked = [&["write"], &kept[..]].concat();
+    let (scene, _) = granted_at(issuer, json!({}), &asked, json!("read files.read")).await;
+    assert_eq!(scene.sent("/token", "scope"), ["-", &kept.join(" ")]);
 }
 
 #[tokio::test]
