@@ -85,14 +85,23 @@ async fn prepare_client(run: &Run, plan: &mut Plan) -> Result<Callback, Obstacle
     if plan.authority.client.is_some() {
         return Ok(callback);
     }
+    let mut is_outgrown = false;
     if let Some(known) = known {
         plan.authority.client = Some(known.client.clone());
         if still_serves(run, plan, &known, &callback.uri).await? {
+            // A server may drop, without a word, the scopes that a client was not registered for.
+            is_outgrown = known.is_outgrown_by(&plan.scopes);
             plan.registration = Some(known);
-            return Ok(callback);
+            if !is_outgrown {
+                return Ok(callback);
+            }
         }
     }
-    run.register(plan, Some(&callback.uri)).await?;
+    match run.register(plan, Some(&callback.uri)).await {
+        // The old client may get the new scopes all the same.
+        Err(_) if is_outgrown => return Ok(callback),
+        registered => registered?,
+    }
     match plan.registration.as_ref().and_then(|new| new.redirect_uri.as_ref()) {
         Some(respelled) if *respelled != callback.uri => {
             // The new spelling has the same port.

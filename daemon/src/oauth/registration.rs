@@ -20,6 +20,7 @@ use super::failure::Failure;
 use super::metadata::ServerMetadata;
 use crate::net::{Connection, Net, Route};
 
+const AUTH_METHOD: &str = "token_endpoint_auth_method";
 const WAIT: Duration = Duration::from_secs(30);
 /// A secret that ends sooner than this may not outlast the login itself.
 const SECRET_MARGIN_SECS: u64 = 600;
@@ -33,6 +34,9 @@ pub(crate) struct Registration {
     pub(crate) redirect_uri: Option<String>,
     /// The scopes that it is limited to, if it is.
     scopes: Option<Vec<String>>,
+    /// Those of the login that it was made for.
+    #[serde(default)]
+    asked_scopes: Vec<String>,
     secret_expires_at: Option<Timestamp>,
 }
 
@@ -56,6 +60,14 @@ impl Registration {
             .as_ref()
             .is_none_or(|allowed| scopes.iter().all(|scope| allowed.contains(scope)))
     }
+
+    /// Whether a new registration might allow more of these scopes. It would not get one that the
+    /// server left out of this one.
+    pub(crate) fn is_outgrown_by(&self, scopes: &[String]) -> bool {
+        let mut new = scopes.to_vec();
+        new.retain(|scope| !self.asked_scopes.contains(scope));
+        !self.allows(&new)
+    }
 }
 
 /// Registers for the browser flow with `redirect_uri`, and for the device flow without.
@@ -70,16 +82,17 @@ pub(crate) async fn register(
     let offered = |method: &&str| server.offers_auth_method(method);
     let method = ["none", SECRET_POST, SECRET_BASIC].into_iter().find(offered).unwrap_or("none");
     let mut wish = wish(method, redirect_uri, scopes);
-    let mut answer = post(net, route, endpoint, &wish).await;
-    if answer.as_ref().is_err_and(Failure::is_verdict) && ask_for_less(&mut wish, server) {
-        answer = post(net, route, endpoint, &wish).await;
-    }
-    let answer = answer?;
+    let answer = loop {
+        match post(net, route, endpoint, &wish).await {
+            Err(failure) if failure.is_verdict() && amend(&mut wish, &failure, server) => {}
+            answer => break answer?,
+        }
+    };
 
     let id = answer
         .identifier("client_id")
         .ok_or_else(|| Failure::not_spent("the server's answer has no client_id"))?;
-    let credential = credential(&answer, method, server);
+    let credential = credential(&answer, wish[AUTH_METHOD].as_str().unwrap_or(method), server);
     let limit = answer.list("scope").or(wish["scope"].as_str().map(|scope| vec![scope]));
     Ok(Registration {
         secret_expires_at: answer
@@ -90,6 +103,7 @@ pub(crate) async fn register(
         token_endpoint: server.token_endpoint.clone(),
         redirect_uri: redirect_uri.map(|asked| as_registered(asked, &answer)),
         scopes: limit.map(super::scope::from_server),
+        asked_scopes: scopes.to_vec(),
     })
 }
 
@@ -97,7 +111,7 @@ fn wish(auth_method: &str, redirect_uri: Option<&str>, scopes: &[String]) -> Val
     let mut wish = json!({
         "client_name": "oauth-broker",
         "application_type": "native",
-        "token_endpoint_auth_method": auth_method,
+        AUTH_METHOD: auth_method,
         "grant_types": [DEVICE_GRANT, "refresh_token"],
         "response_types": [],
         "redirect_uris": [],
@@ -116,11 +130,24 @@ fn wish(auth_method: &str, redirect_uri: Option<&str>, scopes: &[String]) -> Val
 /// What the server returned wins, and a secret that it issued is sent even where it says `none`.
 fn credential(answer: &Document, wished_method: &str, server: &ServerMetadata) -> Credential {
     let Some(secret) = answer.text("client_secret") else { return Credential::None };
-    match answer.text("token_endpoint_auth_method").unwrap_or(wished_method) {
+    match answer.text(AUTH_METHOD).unwrap_or(wished_method) {
         SECRET_POST => Credential::Post(secret.into()),
         SECRET_BASIC => Credential::Basic(secret.into()),
         _ => Credential::for_secret(secret.into(), server),
     }
+}
+
+/// Changes a refused wish for another try, if a change is left. Each is made once.
+fn amend(wish: &mut Value, refusal: &Failure, server: &ServerMetadata) -> bool {
+    (refusal.mentions("method") && ask_for_secret(wish, server))
+        || ask_for_less(wish, server)
+        || ask_for_secret(wish, server)
+}
+
+/// A server that lists no methods need take only Basic (RFC 8414, section 2).
+fn ask_for_secret(wish: &mut Value, server: &ServerMetadata) -> bool {
+    server.auth_methods.is_empty()
+        && std::mem::replace(&mut wish[AUTH_METHOD], SECRET_BASIC.into()) != SECRET_BASIC
 }
 
 /// Drops what some servers refuse. Returns whether there was any.
@@ -128,10 +155,9 @@ fn ask_for_less(wish: &mut Value, server: &ServerMetadata) -> bool {
     let had_scope = wish.as_object_mut().is_some_and(|fields| fields.remove("scope").is_some());
     let never_refreshes = !server.grant_types.is_empty()
         && !server.grant_types.iter().any(|grant| grant == "refresh_token");
-    if let Some(grants) = wish["grant_types"].as_array_mut().filter(|_| never_refreshes) {
-        grants.pop();
-    }
-    had_scope || never_refreshes
+    let grants = wish["grant_types"].as_array_mut().filter(|_| never_refreshes);
+    let dropped = grants.and_then(|grants| grants.pop_if(|grant| grant == "refresh_token"));
+    had_scope || dropped.is_some()
 }
 
 /// Some servers store `localhost` for `127.0.0.1`, and then insist on it.

@@ -155,3 +155,43 @@ async fn a_refused_registration_is_tried_once_more_with_less() {
     assert_eq!(second["grant_types"], json!(["authorization_code"]));
     assert_eq!(scene.asked("scope"), ["read"]);
 }
+
+#[tokio::test]
+async fn a_client_is_made_anew_for_a_scope_that_it_was_not_registered_for() {
+    let scene = Scene::new();
+    scene.login(&["--scope", "read"]).await.success();
+    scene.login(&["--scope", "read write"]).await.success();
+    assert_eq!(scene.last("/register").json()["scope"], "read write");
+
+    // A scope that the server has left out once is no reason to register at every login.
+    scene.script("/register", &[(201, json!({ "client_id": "trimmed", "scope": "read" }))]);
+    for _ in 0..2 {
+        scene.login(&["--scope", "read admin"]).await.success();
+    }
+    assert_eq!(scene.count("/register"), 3);
+
+    scene.script("/register", &[(429, json!(""))]);
+    scene.login(&["--scope", "other"]).await.success();
+    assert_eq!(scene.last("/token").param("client_id").unwrap(), "trimmed");
+}
+
+#[tokio::test]
+async fn a_server_that_lists_no_methods_and_refuses_public_clients_is_asked_for_basic() {
+    for (description, tries) in [("unsupported token_endpoint_auth_method", 2), ("no", 3)] {
+        let scene = Scene::new();
+        scene.mock.change_metadata(json!({ "token_endpoint_auth_methods_supported": null }));
+        let refusal =
+            json!({ "error": "invalid_client_metadata", "error_description": description });
+        scene.mock.on("/register", move |seen| {
+            match seen.json()["token_endpoint_auth_method"].as_str() {
+                Some("client_secret_basic") => {
+                    answer(201, json!({ "client_id": "c", "client_secret": SECRET }))
+                }
+                _ => answer(400, refusal.clone()),
+            }
+        });
+        scene.login(&["--scope", "read"]).await.success();
+        assert_eq!(scene.count("/register"), tries);
+        assert!(scene.last("/token").header("authorization").unwrap().starts_with("Basic "));
+    }
+}
