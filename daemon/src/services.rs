@@ -8,6 +8,7 @@ use tokio::sync::broadcast;
 
 use crate::config::ConfigFile;
 use crate::net::Net;
+use crate::oauth::Overheard;
 use crate::ownership::Ownership;
 use crate::shutdown::{Shutdown, Stop};
 
@@ -18,6 +19,7 @@ pub(crate) struct Services {
     pub(crate) home: Home,
     pub(crate) config: Arc<ConfigFile>,
     pub(crate) net: Net,
+    pub(crate) challenges: Overheard,
     pub(crate) shutdown: Shutdown,
     pub(crate) ownership: Ownership,
     events: broadcast::Sender<Arc<Event>>,
@@ -31,6 +33,7 @@ impl Services {
             net: Net::new(config.clone()),
             config,
             home,
+            challenges: Overheard::default(),
             shutdown: Shutdown::default(),
             ownership,
             events,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::digest::fingerprint;
-use crate::oauth::{Authority, Registration, User, scope};
+use crate::oauth::{Authority, Challenge, Registration, User, scope};
 
 /// Names a resource and account in file names and leases.
 pub(crate) fn grant_id(resource: &Resource, account: &str) -> String {
@@ -32,6 +32,9 @@ pub(crate) struct Terms {
     pub(crate) withheld_scopes: Vec<String>,
     /// Added by step-up, and asked for again at later logins.
     pub(crate) widened_scopes: Vec<String>,
+    /// The challenge to a real request, for later logins. Once there is a grant, no request goes
+    /// without a token to draw it again.
+    pub(crate) overheard: Option<Challenge>,
     /// The login's access token was bound to the DPoP key, so every later one has to be.
     #[serde(default)]
     pub(crate) is_bound: bool,

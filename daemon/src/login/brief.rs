@@ -11,7 +11,8 @@ use crate::grant::{History, Record};
 use crate::net::{Route, shown};
 use crate::oauth::scope::{self, OFFLINE_ACCESS, OPENID};
 use crate::oauth::{
-    Authority, Client, Credential, Discovery, DpopKey, Explorer, Obstacle, ServerMetadata,
+    Authority, Challenge, Client, Credential, Discovery, DpopKey, Explorer, Obstacle,
+    ServerMetadata,
 };
 
 /// What is known before any server is asked.
@@ -20,6 +21,8 @@ pub(super) struct Brief {
     pub(super) given: LoginOptions,
     pub(super) shell: Option<ShellNetwork>,
     pub(super) history: Option<History>,
+    /// The challenge to a recent request that had no login.
+    pub(super) overheard: Option<Challenge>,
 }
 
 impl Brief {
@@ -44,13 +47,16 @@ impl Brief {
         let mut options = self.options()?;
         let old = self.previous().map(|record| &record.terms.authority);
         let known_issuer = old.and_then(|old| old.issuer.as_deref());
-        let mut found = Discovery::run(explorer, &self.url, &options, known_issuer).await?;
-        if let Some(old) = old
-            && !found.server.is_same_as(known_issuer, &old.token_endpoint)
-        {
+        let overheard =
+            self.overheard.as_ref().or_else(|| self.previous()?.terms.overheard.as_ref());
+        let mut found =
+            Discovery::run(explorer, &self.url, &options, known_issuer, overheard).await?;
+        let has_moved =
+            old.is_some_and(|old| !found.server.is_same_as(known_issuer, &old.token_endpoint));
+        if has_moved {
             options = self.options_for_new_server(options, &found.server)?;
             // What was found has the old server's endpoints and exceptions laid over it.
-            found = Discovery::run(explorer, &self.url, &options, known_issuer).await?;
+            found = Discovery::run(explorer, &self.url, &options, known_issuer, overheard).await?;
             if !self.repeats_credential() {
                 let note = "The resource has moved to another authorization server, which is told \
                             nothing of the old client.";
@@ -72,7 +78,9 @@ impl Brief {
             .filter(|record| !record.is_client_unknown())
             .and_then(|record| record.terms.registration.clone());
         let widened_scopes = self.widened_scopes();
-        let scopes = choose_scopes(&options, &found, &widened_scopes);
+        let kept_scopes = if has_moved { Vec::new() } else { self.kept_scopes(&options, &found) };
+        let scopes =
+            choose_scopes(&options, &found, &scope::union([&widened_scopes, &kept_scopes]));
         Ok(Plan {
             options,
             server: found.server,
@@ -81,6 +89,7 @@ impl Brief {
             was_refused: self.previous().is_some_and(Record::was_refused),
             scopes,
             widened_scopes,
+            overheard: overheard.cloned(),
             notes: found.notes,
         })
     }
@@ -146,6 +155,14 @@ impl Brief {
             return record.terms.widened_scopes.clone();
         }
         scope::union([&record.scopes, &record.terms.widened_scopes, wanted_scopes])
+    }
+
+    /// What a person has granted outlasts a change of challenge, but only while the resource lists
+    /// it: asking for a retired scope would fail every login.
+    fn kept_scopes(&self, options: &LoginOptions, found: &Discovery) -> Vec<String> {
+        let applies = options.scopes.is_none() && options.flow.as_ref().is_none_or(Flow::has_user);
+        let Some(record) = self.previous().filter(|_| applies) else { return Vec::new() };
+        record.scopes.iter().filter(|scope| found.listed_scopes.contains(scope)).cloned().collect()
     }
 
     fn previous(&self) -> Option<&Record> {

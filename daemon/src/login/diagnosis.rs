@@ -1,7 +1,7 @@
 //! `doctor URL`: a login's own discovery and checks, stopping short of registering.
 
 use broker_proto::text::shell_word;
-use broker_proto::{ApiError, Diagnosis, DiagnosisRequest, Flow, LoginOptions, Target};
+use broker_proto::{ApiError, Diagnosis, DiagnosisRequest, Flow, LoginOptions, Resource, Target};
 
 use super::brief::Brief;
 use super::plan::Plan;
@@ -17,6 +17,7 @@ impl Logins {
         let subject = self.table.lock().subject(&self.registry, &target, None)?;
         let history = self.registry.by_id(&subject.grant_id).map(|grant| grant.history());
         let mut brief = Brief {
+            overheard: self.services.challenges.at(&Resource::from(&subject.url)),
             url: subject.url,
             given: options::check(request.options)?,
             shell: request.shell,

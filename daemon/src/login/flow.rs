@@ -82,6 +82,7 @@ async fn make_plan(run: &Run) -> Result<Plan, Obstacle> {
         given: run.request.options.clone(),
         shell: run.request.shell.clone(),
         history: run.registry.by_id(&subject.grant_id).map(|grant| grant.history()),
+        overheard: run.services.challenges.at(&Resource::from(&subject.url)),
     };
     let config = run.services.config.current()?;
     let mut explorer = Explorer::new(run.net(), brief.route().await?);

@@ -6,7 +6,9 @@ use broker_proto::{ApiError, ErrorCode, Flow, LoginOptions};
 use url::Url;
 
 use crate::oauth::scope::OFFLINE_ACCESS;
-use crate::oauth::{Authority, Credential, Failure, Obstacle, Registration, ServerMetadata};
+use crate::oauth::{
+    Authority, Challenge, Credential, Failure, Obstacle, Registration, ServerMetadata,
+};
 
 pub(super) struct Plan {
     pub(super) options: LoginOptions,
@@ -19,6 +21,7 @@ pub(super) struct Plan {
     pub(super) was_refused: bool,
     pub(super) scopes: Vec<String>,
     pub(super) widened_scopes: Vec<String>,
+    pub(super) overheard: Option<Challenge>,
     pub(super) notes: Vec<String>,
 }
 

@@ -65,6 +65,7 @@ fn terms(subject: &Subject, plan: Plan, Obtained { tokens, sent }: &Obtained) ->
         asked_scopes: plan.scopes,
         withheld_scopes,
         widened_scopes: plan.widened_scopes,
+        overheard: plan.overheard,
         is_bound: tokens.access.as_ref().is_some_and(|token| token.is_bound),
         user: tokens.user.clone(),
         logged_in_at: sent.timestamp(),

@@ -1,18 +1,25 @@
 //! What a resource asks for in `WWW-Authenticate`, which may have several schemes and headers.
 
+use std::collections::VecDeque;
+
+use broker_proto::Resource;
 use broker_proto::challenge::{self, Item};
 use http::HeaderMap;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::scope;
 
 /// AWS API Gateway renames the header.
 const HEADERS: [&str; 2] = ["www-authenticate", "x-amzn-remapped-www-authenticate"];
+const MAX_OVERHEARD: usize = 32;
 
 /// What the `Bearer` and `DPoP` challenges of one answer say together.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Challenge {
     pub(super) resource_metadata: Option<String>,
     pub(crate) scopes: Vec<String>,
+    #[serde(skip)]
     errors: Vec<String>,
     offers_bearer: bool,
     offers_dpop: bool,
@@ -62,6 +69,25 @@ impl Challenge {
                 },
             }
         }
+    }
+}
+
+/// The latest challenges to requests that had no login. Some servers challenge only a real call,
+/// which discovery cannot make.
+#[derive(Default)]
+pub(crate) struct Overheard(Mutex<VecDeque<(Resource, Challenge)>>);
+
+impl Overheard {
+    pub(crate) fn note(&self, resource: Resource, challenge: Challenge) {
+        let mut latest = self.0.lock();
+        latest.retain(|(other, _)| *other != resource);
+        latest.truncate(MAX_OVERHEARD - 1);
+        latest.push_front((resource, challenge));
+    }
+
+    pub(crate) fn at(&self, resource: &Resource) -> Option<Challenge> {
+        let latest = self.0.lock();
+        latest.iter().find(|(other, _)| other == resource).map(|(_, challenge)| challenge.clone())
     }
 }
 

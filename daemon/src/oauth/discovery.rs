@@ -18,20 +18,24 @@ pub(crate) struct Discovery {
     pub(crate) resource: Option<String>,
     /// The challenge's, else all that the resource lists. Never the authorization server's.
     pub(crate) scopes: Vec<String>,
+    /// All that the resource lists.
+    pub(crate) listed_scopes: Vec<String>,
     pub(crate) requires_dpop: bool,
     pub(crate) notes: Vec<String>,
 }
 
 impl Discovery {
-    /// `known_issuer` is preferred when the resource names several.
+    /// `known_issuer` is preferred when the resource names several. `overheard` stands in for the
+    /// challenge when no probe draws one.
     pub(crate) async fn run(
         explorer: &mut Explorer<'_>,
         url: &Url,
         options: &LoginOptions,
         known_issuer: Option<&str>,
+        overheard: Option<&Challenge>,
     ) -> Result<Self, Obstacle> {
         let mut notes = Vec::new();
-        let (challenge, metadata) = match examine_resource(explorer, url).await {
+        let (challenge, metadata) = match examine_resource(explorer, url, overheard).await {
             // Such a resource may be one that only its own client can reach, like a cluster's API.
             Err(obstacle) if options.issuer.is_some() || options.token_endpoint.is_some() => {
                 notes.push(format!(
@@ -63,8 +67,10 @@ impl Discovery {
         }
         explorer.conclude(format_args!("tokens come from {}", shown(&server.token_endpoint)));
         let requires_dpop = metadata.requires_dpop || challenge.is_dpop_only();
-        let scopes = if challenge.scopes.is_empty() { metadata.scopes } else { challenge.scopes };
-        Ok(Self { server, resource, scopes, requires_dpop, notes })
+        let listed_scopes = metadata.scopes;
+        let scopes =
+            if challenge.scopes.is_empty() { listed_scopes.clone() } else { challenge.scopes };
+        Ok(Self { server, resource, scopes, listed_scopes, requires_dpop, notes })
     }
 }
 
@@ -91,8 +97,13 @@ fn resource_parameter(
 async fn examine_resource(
     explorer: &mut Explorer<'_>,
     url: &Url,
+    overheard: Option<&Challenge>,
 ) -> Result<(Option<Challenge>, Option<ResourceMetadata>), Obstacle> {
-    let challenge = explorer.draw_challenge(url).await?;
+    let mut challenge = explorer.draw_challenge(url).await?;
+    if challenge.is_none() && overheard.is_some() {
+        explorer.conclude("the challenge to an earlier request is used");
+        challenge = overheard.cloned();
+    }
     let named = challenge
         .as_ref()
         .and_then(|challenge| url.join(challenge.resource_metadata.as_deref()?).ok());

@@ -19,7 +19,7 @@ pub(crate) mod scope;
 mod vendor;
 
 pub(crate) use authority::Authority;
-pub(crate) use challenge::Challenge;
+pub(crate) use challenge::{Challenge, Overheard};
 pub(crate) use client::{Client, Credential};
 pub(crate) use discovery::Discovery;
 pub(crate) use dpop::{DpopKey, Party};

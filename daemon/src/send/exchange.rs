@@ -79,6 +79,12 @@ impl Exchange<'_> {
                 status => status == StatusCode::UNAUTHORIZED,
             };
             if wants_login {
+                // A sandbox has no say in what the owner's login asks for.
+                if self.access.is_owner()
+                    && let Some(challenge) = Challenge::read(response.headers())
+                {
+                    self.sender.services.challenges.note(Resource::from(self.url), challenge);
+                }
                 let message =
                     format!("{} needs a login, and there is none that covers it", shown(self.url));
                 let hint = format!("run `brokerctl login {}`", Target::from(self.url.as_str()));

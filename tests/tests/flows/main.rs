@@ -1,5 +1,6 @@
 //! Every way to log in, and the habits of real servers: real binaries against scripted servers.
 
+mod challenges;
 mod clients;
 mod conformance;
 mod discovery;

@@ -1,0 +1,42 @@
+//! What a login takes from challenges other than the one that it draws itself.
+
+use serde_json::json;
+
+use crate::support::{RESOURCE_METADATA, SERVER_METADATA, Scene, answer, challenge};
+
+#[tokio::test]
+async fn a_challenge_that_only_a_real_request_draws_guides_this_login_and_later_ones() {
+    let (scene, server) = (Scene::new(), broker_tests::Mock::oauth());
+    scene.mock.remove(RESOURCE_METADATA);
+    scene.mock.remove(SERVER_METADATA);
+    let metadata =
+        json!({ "resource": scene.resource(), "authorization_servers": [server.url("")] });
+    scene.mock.json("/elsewhere", metadata);
+    scene.mock.on("/mcp", |seen| match seen.json()["method"].as_str() {
+        Some("tools/call") => {
+            challenge(401, "Bearer resource_metadata=\"/elsewhere\", scope=\"call\"")
+        }
+        _ => answer(200, json!({})),
+    });
+    scene.login(&[]).await.exits(1).says("publishes no OAuth metadata");
+
+    let call = json!({ "method": "tools/call" }).to_string();
+    scene.sandbox.run(&["request", &scene.resource(), "--data", &call]).await.exits(3);
+    scene.login(&[]).await.success();
+    scene.sandbox.stop_daemon().await;
+    scene.login(&[]).await.success();
+    assert_eq!(scene.asked("scope"), ["call"; 2]);
+}
+
+#[tokio::test]
+async fn a_new_challenge_keeps_the_granted_scopes_that_the_resource_still_lists() {
+    let scene = Scene::new();
+    scene.change_resource(json!({ "scopes_supported": ["read", "write", "admin"] }));
+    for scope in ["read retired", "write"] {
+        let header = format!("Bearer scope=\"{scope}\"");
+        scene.mock.on("/mcp", move |_| challenge(401, &header));
+        scene.login(&[]).await.success();
+    }
+    scene.login(&["--scope", "write"]).await.success();
+    assert_eq!(scene.asked("scope"), ["read retired", "write read", "write"]);
+}
