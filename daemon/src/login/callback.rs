@@ -130,7 +130,7 @@ async fn answer(
         .uri()
         .query()
         .filter(|_| request.method() == Method::GET && request.uri().path() == path);
-    if !query.and_then(Redirect::from_query).is_some_and(|redirect| attempt.offer(redirect).is_ok())
+    if query.and_then(Redirect::from_query).is_none_or(|redirect| attempt.offer(redirect).is_err())
     {
         return Ok(page::stray());
     }

@@ -41,6 +41,14 @@ async fn a_paste_from_another_address_is_refused_and_the_login_waits() {
 }
 
 #[tokio::test]
+async fn the_callback_may_be_on_ipv6_alone() {
+    let scene = Scene::new();
+    let has_ipv6 = std::net::TcpListener::bind("[::1]:0").is_ok();
+    let output = scene.login(&["--redirect-uri", "http://[::1]/callback"]).await;
+    output.exits(if has_ipv6 { 0 } else { 1 });
+}
+
+#[tokio::test]
 async fn an_outage_that_the_redirect_reports_is_one() {
     let scene = Scene::new();
     for code in ["temporarily_unavailable", "server_error"] {
