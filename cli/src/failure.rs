@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io;
-use std::process::ExitCode;
 
 use broker_client::proto::text::printable;
 use broker_client::{ApiError, Error, ErrorCode};
@@ -10,18 +9,20 @@ use broker_client::{ApiError, Error, ErrorCode};
 use crate::output::{Colour, note, paint_stderr};
 
 /// What every command returns. Most end in [`DONE`].
-pub(crate) type Outcome = Result<ExitCode, Failure>;
+pub(crate) type Outcome = Result<Exit, Failure>;
 
-pub(crate) const DONE: Outcome = Ok(ExitCode::SUCCESS);
+pub(crate) const DONE: Outcome = Ok(Exit::Done);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
-    /// Whoever read our output has stopped reading, which is no error.
-    ClosedPipe = 0,
+    Done = 0,
     Failed = 1,
     Usage = 2,
     LoginRequired = 3,
     TryLater = 4,
+    /// Of `exec`, as a shell would exit.
+    CannotRun = 126,
+    NoSuchCommand = 127,
 }
 
 #[derive(Debug)]
@@ -45,8 +46,9 @@ impl Failure {
     }
 
     pub(crate) fn of_stdout(error: io::Error) -> Self {
+        // Whoever reads our output may stop reading, which is no error.
         let exit =
-            if error.kind() == io::ErrorKind::BrokenPipe { Exit::ClosedPipe } else { Exit::Failed };
+            if error.kind() == io::ErrorKind::BrokenPipe { Exit::Done } else { Exit::Failed };
         Self::new(exit, format_args!("cannot write the output: {error}"))
     }
 
@@ -56,8 +58,8 @@ impl Failure {
     }
 
     /// Prints the failure on stderr.
-    pub(crate) fn report(self) -> ExitCode {
-        if self.exit != Exit::ClosedPipe {
+    pub(crate) fn report(self) -> Exit {
+        if self.exit != Exit::Done {
             note(format_args!(
                 "{} {}",
                 paint_stderr(Colour::Red, "error:"),
@@ -67,7 +69,7 @@ impl Failure {
                 note(format_args!("{} {}", paint_stderr(Colour::Yellow, "hint:"), printable(hint)));
             }
         }
-        ExitCode::from(self.exit as u8)
+        self.exit
     }
 }
 

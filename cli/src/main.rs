@@ -1,21 +1,25 @@
 //! `brokerctl`: the command line of oauth-broker. It links no TLS and never sees a refresh token.
 
+// `platform` has the entry point there.
+#![cfg_attr(all(target_os = "linux", target_env = "gnu", not(test)), no_main)]
+
 mod commands;
 mod failure;
 mod hosts;
 mod input;
 mod install_path;
 mod output;
+#[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
+mod platform;
 mod target;
 
 use std::mem::ManuallyDrop;
-use std::process::ExitCode;
 
 use broker_client::{Client, blocking};
 use clap::Parser;
 
 use crate::commands::Command;
-use crate::failure::Failure;
+use crate::failure::{Failure, Outcome};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -33,14 +37,12 @@ struct Cli {
     command: Command,
 }
 
-fn main() -> ExitCode {
-    broker_client::proto::platform::confine_user_lookup();
-    commands::answer_shell()
-        .unwrap_or_else(|| run(Cli::parse().command))
-        .unwrap_or_else(Failure::report)
+fn main() {
+    let outcome = commands::answer_shell().unwrap_or_else(|| run(Cli::parse().command));
+    std::process::exit(outcome.unwrap_or_else(Failure::report) as i32)
 }
 
-fn run(command: Command) -> Result<ExitCode, Failure> {
+fn run(command: Command) -> Outcome {
     let broker = blocking::Client::with(Client::builder().replace_older_daemon())?;
     // Dropping it would wait for a thread that may still be reading stdin.
     command.run(&ManuallyDrop::new(broker))

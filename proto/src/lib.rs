@@ -27,7 +27,9 @@ pub use login::{
     Flow, LoginOptions, LoginOutcome, LoginRequest, LoginStep, LogoutOutcome, PastedRedirect,
     PendingLogin, ShellNetwork,
 };
-pub use resource::{InvalidResource, Resource, host_label, is_loopback, parse_web_url};
+pub use resource::{
+    InvalidResource, Resource, check_web_url, host_label, is_loopback, parse_web_url,
+};
 pub use secret::Secret;
 pub use status::{
     DaemonStatus, Event, GrantState, GrantStatus, KeyPlace, Program, Status, UnreadableGrant,

@@ -111,9 +111,15 @@ pub fn parse_web_url(text: &str) -> Result<Url, InvalidResource> {
         url::ParseError::RelativeUrlWithoutBase => InvalidResource::Scheme,
         error => InvalidResource::Syntax(error),
     })?;
+    check_web_url(&url).map(|()| url)
+}
+
+/// The rules of [`parse_web_url`], for a URL that is already parsed.
+pub fn check_web_url(url: &Url) -> Result<(), InvalidResource> {
     match url.scheme() {
-        "http" if !is_loopback(&url) => Err(InvalidResource::PlainHttp),
-        "http" | "https" if url.username().is_empty() && url.password().is_none() => Ok(url),
+        _ if url.as_str().len() > MAX_URL_BYTES => Err(InvalidResource::TooLong),
+        "http" if !is_loopback(url) => Err(InvalidResource::PlainHttp),
+        "http" | "https" if url.username().is_empty() && url.password().is_none() => Ok(()),
         "http" | "https" => Err(InvalidResource::Credentials),
         _ => Err(InvalidResource::Scheme),
     }

@@ -1,7 +1,5 @@
 //! The pre-flight for jobs that nobody watches. It opens no browser and prints no token.
 
-use std::process::ExitCode;
-
 use broker_client::proto::text::printable;
 use broker_client::{Client, Error, ErrorCode, Target, TokenRequest};
 use futures_util::future::join_all;
@@ -61,7 +59,7 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
         false => show(vault, &targets, findings),
     };
     // A reader that stops early must not turn a failed check into a passed one.
-    exit.map_or(shown.map(|()| ExitCode::SUCCESS), |exit| Ok(ExitCode::from(exit as u8)))
+    exit.map_or(shown.map(|()| Exit::Done), Ok)
 }
 
 async fn every_name(broker: &Client) -> Result<Vec<String>, Failure> {

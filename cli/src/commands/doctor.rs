@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::path::MAIN_SEPARATOR;
-use std::process::ExitCode;
 
 use broker_bridge::ServerSummary;
 use broker_client::Home;
@@ -13,7 +12,7 @@ use broker_client::{Client, GrantStatus, Status, Target};
 
 use super::login::OptionArgs;
 use super::vault::key_place;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Exit, Failure, Outcome};
 use crate::hosts::probe::is_named_as_mcp;
 use crate::output::{date, now, print};
 use crate::target::OptionalTarget;
@@ -50,7 +49,7 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
         None => examine_installation(broker, &mut report).await,
     }
     print(report.safe_to_paste())?;
-    Ok(if report.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if report.failed { Exit::Failed } else { Exit::Done })
 }
 
 #[derive(Default)]

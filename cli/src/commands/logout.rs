@@ -1,9 +1,7 @@
-use std::process::ExitCode;
-
 use broker_client::{Client, Target};
 
 use super::status;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Exit, Failure, Outcome};
 use crate::output::note;
 use crate::target::OptionalTarget;
 
@@ -40,7 +38,7 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
             if args.forget { broker.forget(target).await } else { broker.logout(target).await }
         })
     });
-    let mut exit = ExitCode::SUCCESS;
+    let mut exit = Exit::Done;
     for logout in logouts.collect::<Vec<_>>() {
         match logout.await.map_err(Failure::failed)? {
             Ok(outcome) => {

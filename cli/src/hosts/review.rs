@@ -1,7 +1,6 @@
 //! Shows the edits, asks, and writes them. A file that has a problem holds up no other.
 
 use std::io::{self, BufRead, Read, Write};
-use std::process::ExitCode;
 
 use broker_client::proto::text::{printable, shell_word};
 use serde_json::{Value, json};
@@ -10,7 +9,7 @@ use super::bridge::{VARIABLES, command_line, url_of};
 use super::catalog::Place;
 use super::document::{Edit, Entry, Slot};
 use super::settings::Settings;
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Exit, Failure, Outcome};
 use crate::output::{Colour, note, paint, print, print_json, takes_colour};
 
 const MAX_ANSWER_BYTES: u64 = 1024;
@@ -34,12 +33,12 @@ pub(crate) struct Review {
     /// Each file with its new text.
     pending: Vec<(Settings, String)>,
     shown: bool,
-    exit: ExitCode,
+    exit: Exit,
 }
 
 impl Review {
     pub(crate) fn new(args: ReviewArgs) -> Self {
-        Self { args, pending: Vec::new(), shown: false, exit: ExitCode::SUCCESS }
+        Self { args, pending: Vec::new(), shown: false, exit: Exit::Done }
     }
 
     /// The files that can be read. Hosts that share one through a link get it once.
@@ -99,7 +98,7 @@ impl Review {
     /// Whether to go on and write. `idle` is what to say when there is nothing to do.
     pub(crate) fn is_approved(&self, idle: &str) -> Result<bool, Failure> {
         match self.args {
-            _ if !self.shown && self.exit == ExitCode::SUCCESS => note(idle),
+            _ if !self.shown && self.exit == Exit::Done => note(idle),
             _ if !self.shown => {}
             ReviewArgs { dry_run: true, .. } => note("Nothing was changed: this is a dry run."),
             ReviewArgs { yes: true, .. } => return Ok(true),
@@ -137,7 +136,7 @@ impl Review {
         Ok(self.exit)
     }
 
-    pub(crate) fn exit(&self) -> ExitCode {
+    pub(crate) fn exit(&self) -> Exit {
         self.exit
     }
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use broker_proto::text::excerpt;
-use broker_proto::{ShellNetwork, parse_web_url};
+use broker_proto::{ShellNetwork, check_web_url};
 use http::{HeaderMap, StatusCode, header};
 use reqwest::{Request, Response};
 use serde::{Deserialize, Serialize};
@@ -241,7 +241,7 @@ impl Net {
         connection: Connection,
         url: &Url,
     ) -> Result<reqwest::Client, NetError> {
-        parse_web_url(url.as_str())
+        check_web_url(url)
             .map_err(|error| NetError::NotSent(format!("the URL cannot be used: {error}")))?;
         route.check_literal(url)?;
         let mut recipe =

@@ -2,11 +2,11 @@ mod platform;
 
 use std::ffi::OsString;
 use std::io;
-use std::process::{Command, ExitCode};
+use std::process::Command;
 
 use broker_client::{Client, TokenRequest};
 
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Exit, Failure, Outcome};
 use crate::target::TargetArgs;
 
 const EXAMPLES: &str = "\
@@ -52,7 +52,7 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
 
     let error = platform::become_command(command).await;
     Failure::failed(format_args!("cannot run {}: {error}", program.display())).report();
-    Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
+    Ok(if error.kind() == io::ErrorKind::NotFound { Exit::NoSuchCommand } else { Exit::CannotRun })
 }
 
 fn parse_name(name: &str) -> Result<String, &'static str> {

@@ -5,8 +5,6 @@ mod options;
 mod platform;
 mod wait;
 
-use std::process::ExitCode;
-
 use broker_client::proto::text::printable;
 use broker_client::proto::{LoginOutcome, ShellNetwork};
 use broker_client::{
@@ -16,7 +14,7 @@ use tokio::signal::ctrl_c;
 
 pub(super) use self::options::OptionArgs;
 use super::status;
-use crate::failure::{DONE, Failure, Outcome};
+use crate::failure::{DONE, Exit, Failure, Outcome};
 use crate::output::{note, print_json};
 use crate::target::OptionalTarget;
 
@@ -121,7 +119,7 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     if needed.is_empty() {
         note("No login is needed.");
     }
-    let mut exit = ExitCode::SUCCESS;
+    let mut exit = Exit::Done;
     for grant in needed {
         match attend(broker, LoginRequest { target: grant.name, ..request.clone() }, browser).await
         {
