@@ -25,7 +25,10 @@ pub(crate) struct Direct {
 }
 
 #[derive(Debug)]
-struct Connection(BufReader<BlockingStream>);
+struct Connection {
+    stream: BufReader<BlockingStream>,
+    limit: Duration,
+}
 
 impl Direct {
     /// `None` when the request has to take the long way.
@@ -47,10 +50,10 @@ impl Direct {
         request.extend(["\r\n", &body]);
 
         let idle = self.idle().pop();
-        let mut connection = idle.or_else(|| Connection::open(transport))?;
+        let mut connection = idle.or_else(|| Connection::open(transport, limit))?;
         let (is_ok, answer) = match connection.exchange(&request, limit) {
             Ok(answered) => answered,
-            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 return Some(Err(Error::TimedOut));
             }
             Err(_) => return None,
@@ -70,18 +73,21 @@ impl Direct {
 }
 
 impl Connection {
-    fn open(transport: &Transport) -> Option<Self> {
+    fn open(transport: &Transport, limit: Duration) -> Option<Self> {
         let stream = platform::connect_blocking(transport.socket(), transport.checks_owner())?;
-        Some(Self(BufReader::new(stream)))
+        platform::limit_reads(&stream, limit).ok()?;
+        Some(Self { stream: BufReader::new(stream), limit })
     }
 
     /// Returns whether the status was 200, and the body. The daemon gives every JSON body's length.
     fn exchange(&mut self, request: &str, limit: Duration) -> io::Result<(bool, Vec<u8>)> {
-        platform::limit_reads(self.0.get_mut(), limit);
-        self.0.get_mut().write_all(request.as_bytes())?;
+        if std::mem::replace(&mut self.limit, limit) != limit {
+            platform::limit_reads(self.stream.get_ref(), limit)?;
+        }
+        self.stream.get_mut().write_all(request.as_bytes())?;
         let mut head = String::with_capacity(128);
         while !head.ends_with("\r\n\r\n") {
-            if self.0.read_line(&mut head)? == 0 {
+            if self.stream.read_line(&mut head)? == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
         }
@@ -89,7 +95,7 @@ impl Connection {
             head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         let length: u64 = length.ok_or(io::ErrorKind::InvalidData)?;
         let mut body = Vec::with_capacity(MAX_BODY_BYTES.min(length as usize));
-        if self.0.by_ref().take(length).read_to_end(&mut body)? as u64 != length {
+        if self.stream.by_ref().take(length).read_to_end(&mut body)? as u64 != length {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         Ok((head.starts_with("HTTP/1.1 200 "), body))

@@ -176,7 +176,7 @@ impl Transport {
         if self.checks_owner() && !platform::is_same_user(&stream).map_err(failed)? {
             return Err(Error::ForeignOwner(self.socket.clone()));
         }
-        platform::into_stream(stream).map_err(failed)
+        Ok(stream)
     }
 
     fn take_idle(&self) -> Option<Connection> {

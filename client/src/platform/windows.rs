@@ -50,10 +50,6 @@ pub(crate) fn is_same_user(stream: &Stream) -> io::Result<bool> {
     Ok(Descriptor::of(stream.as_handle())?.owner()? == current_user()?)
 }
 
-pub(crate) fn into_stream(pipe: Stream) -> io::Result<Stream> {
-    Ok(pipe)
-}
-
 /// Whether this error shows that the daemon went away without reading the whole request. Only a
 /// write fails in this way.
 pub(crate) fn proves_unread(error: &io::Error) -> bool {
@@ -67,7 +63,9 @@ pub(crate) fn connect_blocking(_socket: &Path, _checks_owner: bool) -> Option<Bl
     None
 }
 
-pub(crate) fn limit_reads(_stream: &mut BlockingStream, _limit: Duration) {}
+pub(crate) fn limit_reads(_stream: &BlockingStream, _limit: Duration) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
 
 /// For the blocking client. A thread closes pipes between calls, because a handle to a stopped
 /// daemon's pipe keeps the next daemon from making the first instance.

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
-use broker_proto::platform::{Connection, SocketPath};
+use broker_proto::platform::SocketPath;
 use interprocess::local_socket::traits::tokio::Listener as _;
 use interprocess::local_socket::{GenericFilePath, ListenerOptions, ToFsName};
 use interprocess::os::unix::uds_local_socket::tokio as uds;
@@ -17,7 +17,7 @@ use super::process::IS_SIGNALLED;
 use super::system;
 use crate::platform::{Audience, Peer};
 
-pub(crate) type Stream = Connection;
+pub(crate) type Stream = uds::Stream;
 
 pub(crate) struct Listener {
     inner: uds::Listener,
@@ -96,7 +96,7 @@ impl Listener {
             uid: Some(credentials.uid()),
             pid: credentials.pid().and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid != 0),
         };
-        Ok((Connection::new(stream.try_into()?)?, peer))
+        Ok((stream, peer))
     }
 }
 
