@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command};
 use std::time::Instant;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::bench::Bench;
@@ -24,7 +25,7 @@ pub(super) struct Launcher {
     _user: User,
 }
 
-/// A running bridge, past its handshake. Dropping it kills it.
+/// A running bridge, past its handshake. Dropping it ends it.
 pub(super) struct Bridge {
     child: Child,
     stdout: BufReader<ChildStdout>,
@@ -94,7 +95,7 @@ impl Bridge {
 
 impl Drop for Bridge {
     fn drop(&mut self) {
-        let _ = self.child.kill();
+        let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
         let _ = self.child.wait();
     }
 }
