@@ -7,7 +7,6 @@ use broker_proto::{ApiError, ErrorCode, LeaseCheck, Target, Token, TokenRequest}
 use super::Context;
 use super::wire::{Answer, Body, DONE, Done};
 use crate::caller::Caller;
-use crate::clock::Moment;
 use crate::digest::fingerprint;
 use crate::grant::{Ask, Lookup};
 use crate::oauth::scope;
@@ -63,7 +62,7 @@ pub(super) async fn token(
     Ok(Json(Token {
         access_token: served.token.value.clone(),
         token_type: "Bearer".into(),
-        expires_at: served.token.expires_at(Moment::now()),
+        expires_at: served.expires_at,
         scopes: served.scopes,
         lease: [&*grant.id, &served.generation, &served.token.fingerprint].join("."),
     }))

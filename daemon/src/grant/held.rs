@@ -59,7 +59,7 @@ impl Held {
     }
 
     /// By the wall clock as it reads now, even if it has stepped back since.
-    pub(crate) fn expires_at(&self, now: Moment) -> Option<Timestamp> {
+    pub(super) fn expires_at(&self, now: Moment) -> Option<Timestamp> {
         self.end.map(|end| end.timestamp().min(now.after(now.until(end)).timestamp() + 1))
     }
 

@@ -125,24 +125,25 @@ impl<W: World> Grant<W> {
         caller: &Caller,
         wait: Duration,
     ) -> Result<Served, ApiError> {
-        self.usage.lock().count(caller, self.world.now().timestamp());
+        let mut now = self.world.now();
+        self.usage.lock().count(caller, now.timestamp());
         self.want(&ask.scopes);
-        let deadline = Instant::now() + wait;
-        let mut patience = Patience::Fresh;
+        let (mut patience, mut deadline) = (Patience::Fresh, None);
         loop {
             let changed = self.changed.notified();
-            let step = self.decide(caller, |machine| {
-                machine.ask(ask, patience, self.world.may_fly(), self.world.now())
-            });
+            let step = self
+                .decide(caller, |machine| machine.ask(ask, patience, self.world.may_fly(), now));
             match step? {
                 Step::Serve(served) => return Ok(served),
                 Step::Fly => self.take_off(Some(caller.clone())),
                 Step::Wait => {}
             }
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + wait);
             patience = match timeout_at(deadline, changed).await {
                 Ok(()) => Patience::Waited,
                 Err(_elapsed) => Patience::Spent,
             };
+            now = self.world.now();
         }
     }
 

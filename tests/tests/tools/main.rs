@@ -20,6 +20,8 @@ mod real_kubectl;
 mod settings;
 #[cfg(unix)]
 mod shells;
+#[cfg(unix)]
+mod stdio;
 
 use std::path::Path;
 use std::{env, fs};

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use broker_proto::{ApiError, ErrorCode};
+use broker_proto::{ApiError, ErrorCode, Timestamp};
 
 use super::{EXPIRED_FOR_GOOD, Machine};
 use crate::clock::Moment;
@@ -55,6 +55,7 @@ pub(in crate::grant) enum Step {
 #[derive(Clone, Debug)]
 pub(crate) struct Served {
     pub(crate) token: Arc<Held>,
+    pub(crate) expires_at: Option<Timestamp>,
     pub(crate) terms: Arc<Terms>,
     pub(crate) generation: String,
     pub(crate) scopes: Vec<String>,
@@ -88,7 +89,7 @@ impl Machine {
             && token.outlasts(ask.min_ttl, now)
             && !self.should_renew_first(token, patience, now)
         {
-            return Ok(Step::Serve(self.serve(token)));
+            return Ok(Step::Serve(self.serve(token, now)));
         }
 
         self.check_refresh_can_help(held, patience, now)?;
@@ -223,10 +224,11 @@ impl Machine {
         Err(ApiError::new(ErrorCode::BadRequest, message).with_hint(hint))
     }
 
-    fn serve(&self, token: &Arc<Held>) -> Served {
+    fn serve(&self, token: &Arc<Held>, now: Moment) -> Served {
         let record = &self.record;
         Served {
             token: token.clone(),
+            expires_at: token.expires_at(now),
             terms: record.terms.clone(),
             generation: record.generation.clone(),
             scopes: record.scopes.clone(),
