@@ -171,7 +171,7 @@ pub(crate) fn error_code(error: Option<&Json>) -> Option<i64> {
 }
 
 pub(crate) fn is_valid_error(error: &Json) -> bool {
-    error_code(Some(error)).is_some() && error.fields().text("message").is_some()
+    error_code(Some(error)).is_some() && error.fields().get("message").is_some_and(Json::is_string)
 }
 
 fn envelope() -> Object {

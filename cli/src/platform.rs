@@ -1,5 +1,5 @@
 //! The entry point with glibc. Rust's own first parses `/proc/self/maps`, only to word its message
-//! for a stack overflow, and that is a tenth of a `brokerctl token`. This does the rest of its work.
+//! for a stack overflow, which a `brokerctl token` has no time for. This does the rest of its work.
 
 #![allow(unsafe_code, reason = "an entry point, and calls that have no safe form")]
 

@@ -58,6 +58,10 @@ impl Json {
         self.0.starts_with(b"{")
     }
 
+    pub(crate) fn is_string(&self) -> bool {
+        self.0.starts_with(b"\"")
+    }
+
     pub(crate) fn is_null(&self) -> bool {
         self.is_written("null")
     }

@@ -87,7 +87,12 @@ impl Channel {
     pub(super) fn cancel(self: &Rc<Self>, request: &Message) {
         if request.method() != "initialize" && !self.lost.get() {
             let (channel, cancellation) = (self.clone(), request.cancellation());
-            let tell = async move { channel.tell(&cancellation, Cause::Background).await };
+            let tell = async move {
+                let told = channel.tell(&cancellation, Cause::Background).await;
+                if told.is_err_and(|fault| fault.kind == Kind::SessionLost) {
+                    channel.lose();
+                }
+            };
             spawn_local(timeout(CANCEL_TIMEOUT, tell));
         }
     }

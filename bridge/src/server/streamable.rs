@@ -18,6 +18,8 @@ use crate::tasks::Task;
 
 /// The pause before resuming a stream whose server named none.
 const DEFAULT_RETRY: Duration = Duration::from_millis(500);
+/// For each stream in a row that brings no event, up to [`DEFAULT_RETRY`].
+const POLL_SLOWS_BY: Duration = Duration::from_millis(25);
 /// How often in a row resuming may bring nothing before the request is given up.
 const MAX_FRUITLESS: u32 = 5;
 /// A stream that stayed open this long was cut for being quiet, and has not failed.
@@ -64,7 +66,7 @@ async fn follow(
     deliver: &impl AsyncFn(Message),
 ) -> Result<Message, Fault> {
     let mut answer = channel.post(request, cause).await?;
-    let (mut fruitless, mut pause) = (0, DEFAULT_RETRY);
+    let (mut fruitless, mut empty, mut pause) = (0, 0, DEFAULT_RETRY);
     loop {
         let (before, opened) = (answer.cursor().last_id, Instant::now());
         let cut = match answer.reply_to(request, deliver).await {
@@ -79,6 +81,9 @@ async fn follow(
         if last_id != before || answer.asks_to_be_polled() || opened.elapsed() > QUIET_STREAM {
             fruitless = 0;
         }
+        // A server that has had nothing to say for a while is not polled in a tight loop.
+        empty = if last_id == before { empty + 1 } else { 0 };
+        let pause = pause.max(DEFAULT_RETRY.min(POLL_SLOWS_BY * empty));
         let resumed = match last_id.filter(|_| !answer.is_past_limit()) {
             Some(id) => Box::pin(resume(channel, id, pause, &mut fruitless, cause)).await,
             None => None,
@@ -103,18 +108,15 @@ async fn resume(
     while *fruitless < MAX_FRUITLESS {
         *fruitless += 1;
         sleep(pause).await;
+        // A 404 may only mean that there is no GET. The cancellation that follows will tell.
         let fault = match channel.get(Some(after.clone()), cause).await {
             Ok(resumed) => return Some(resumed),
-            Err(fault) => channel.classify(fault),
+            Err(fault) => fault,
         };
         match fault.kind {
             // Noticing can take far longer than the pause that the server named.
             _ if has_not_noticed_cut(&fault) => sleep(DEFAULT_RETRY * *fruitless).await,
             Kind::Unavailable | Kind::OutcomeUnknown => {}
-            Kind::SessionLost => {
-                channel.lose();
-                break;
-            }
             _ => break,
         }
     }

@@ -41,26 +41,39 @@ pub(super) fn not_json_rpc(text: &[u8]) -> Fault {
     Fault::unknown(format_args!("{CAUSE}: {}", excerpt(&start)))
 }
 
-/// A request or a notification. Some encoders write null for absent parameters.
+/// A request is always passed on, if need be without its parameters, because the server waits for
+/// an answer. A broken notification is dropped.
 fn mend_call(call: Message) -> Option<Message> {
-    match call.fields().get("params") {
-        _ if !call.is_versioned() => None,
-        Some(params) if params.is_null() => {
-            Some(call.fields().clone().with_optional("params", None).into())
-        }
-        Some(params) if !params.is_object() => None,
-        _ => Some(call),
+    let odd_params = call.fields().get("params").filter(|params| !params.is_object());
+    if call.is_versioned() && odd_params.is_none() {
+        return Some(call);
     }
+    let is_plain = call.is_versioned() && odd_params.is_some_and(stands_for_empty);
+    if !call.is_request() && !is_plain {
+        return None;
+    }
+    let params = call.fields().get("params").filter(|params| params.is_object()).cloned();
+    Some(call.fields().clone().with("jsonrpc", "2.0").with_optional("params", params).into())
+}
+
+/// Encoders write null for an absent object, and PHP writes an empty one as an array.
+fn stands_for_empty(value: &Json) -> bool {
+    value.is_null() || value.is_written("[]")
 }
 
 /// The work is done by now, so a response whose meaning is plain gets a proper envelope.
 fn mend_response(response: Message) -> Message {
     let (result, error) = (response.fields().get("result"), response.fields().get("error"));
     let is_whole = response.is_versioned() && result.is_some() != error.is_some();
-    let (key, value) = match (result, error.filter(|error| !error.is_null())) {
+    let (key, value) = match (
+        result,
+        error.filter(|error| !stands_for_empty(error) && !error.is_written(r#""""#)),
+    ) {
         (Some(result), None) if result.is_object() && is_whole => return response,
         (Some(result), None) if result.is_object() => ("result", result.clone()),
-        (Some(result), None) if result.is_null() => ("result", Json::from(Object::default())),
+        (Some(result), None) if stands_for_empty(result) => {
+            ("result", Json::from(Object::default()))
+        }
         (_, Some(error)) if is_valid_error(error) && is_whole => return response,
         (_, Some(error)) if is_valid_error(error) => ("error", error.clone()),
         (_, error) => {

@@ -17,7 +17,7 @@ const EXAMPLES: &str = "\
 Examples:
   echo 'source <(brokerctl completions bash)' >> ~/.bashrc
   echo 'source <(brokerctl completions zsh)' >> ~/.zshrc
-  brokerctl completions fish > ~/.config/fish/completions/brokerctl.fish";
+  brokerctl completions fish | source";
 
 const PROGRAM: &str = "brokerctl";
 /// Set by the script when it calls back.

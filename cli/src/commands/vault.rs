@@ -50,6 +50,7 @@ pub(super) fn key_place(vault: &VaultStatus) -> String {
     match (vault.key, &vault.key_file) {
         (Some(KeyPlace::Keyring), _) => "in the OS keyring".into(),
         (_, Some(file)) => format!("in the file {}, not in a keyring", printable(file)),
+        _ if vault.problem.is_some() => "not available".into(),
         _ => "none yet; the first login makes one".into(),
     }
 }

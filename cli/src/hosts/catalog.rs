@@ -32,7 +32,7 @@ pub(crate) struct Layout {
 }
 
 const OTHER_HOST: Layout =
-    Layout { title: "Settings", syntax: Syntax::Jsonc, key: "mcpServers", typed: false };
+    Layout { title: "Other host", syntax: Syntax::Jsonc, key: "mcpServers", typed: false };
 
 /// One host's file, which need not exist yet.
 #[derive(Clone, Debug)]

@@ -159,6 +159,14 @@ impl<W: World> Grant<W> {
         }
     }
 
+    pub(crate) fn drop_wanted_scopes(&self) -> Vec<String> {
+        let dropped = self.machine.lock().take_wanted_scopes();
+        if !dropped.is_empty() {
+            self.announce();
+        }
+        dropped
+    }
+
     pub(crate) fn check_scopes(&self, scopes: &[String]) -> Result<(), ApiError> {
         self.machine.lock().check_scopes(scopes)
     }

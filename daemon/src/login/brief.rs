@@ -26,7 +26,7 @@ pub(super) struct Brief {
 }
 
 impl Brief {
-    pub(super) async fn route(&self) -> Result<Route, ApiError> {
+    pub(super) fn route(&self) -> Result<Route, ApiError> {
         let shell = match (&self.shell, self.previous()) {
             (Some(given), _) => given.clone(),
             (None, Some(record)) => record.terms.authority.route.shell.clone(),
@@ -40,7 +40,7 @@ impl Brief {
         }
         let mut named = vec![self.url.clone()];
         named.extend(options::named_urls(&self.options()?));
-        Ok(Route::from_user(&named, shell).await)
+        Ok(Route::from_user(&named, shell))
     }
 
     pub(super) async fn plan(&self, explorer: &mut Explorer<'_>) -> Result<Plan, Obstacle> {
@@ -62,6 +62,10 @@ impl Brief {
                             nothing of the old client.";
                 found.notes.push(note.into());
             }
+        }
+
+        if self.history.is_some() {
+            found.drop_retired_scopes();
         }
 
         let has_unused_document =

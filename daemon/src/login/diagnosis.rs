@@ -25,7 +25,7 @@ impl Logins {
         };
         self.services.config.current()?;
 
-        let mut explorer = Explorer::new(&self.services.net, brief.route().await?);
+        let mut explorer = Explorer::new(&self.services.net, brief.route()?);
         let mut flags = Vec::new();
         let problem = overcome(&mut brief, &mut explorer, &mut flags).await.err();
         Ok(Diagnosis { steps: explorer.trail, problem, flags, clock_skew: explorer.clock_skew })

@@ -1,4 +1,4 @@
-//! One login from start to end: plan, obtain tokens, store. Until the last step it changes nothing.
+//! One login in full: plan, obtain tokens, store. No token changes before the last step.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use broker_proto::{ApiError, ErrorCode, Event, Flow, LoginOutcome, LoginStep, Re
 use super::attempt::{Attempt, Subject};
 use super::brief::Brief;
 use super::plan::Plan;
+use super::refusal::is_about_scopes;
 use super::run::{Obtained, Run, TIME_TO_APPROVE};
 use super::store::{self, Approved};
 use super::{browser, device};
@@ -44,10 +45,23 @@ async fn complete(run: &Run) -> Result<LoginOutcome, ApiError> {
     let approved = tokio::select! {
         biased;
         error = run.attempt.stopped() => return Err(error),
-        approved = seek_approval(run) => approved.map_err(|obstacle| obstacle.error)?,
+        approved = seek_approval(run) => approved.map_err(|obstacle| give_up(run, obstacle))?,
     };
     // Past this point a cancellation comes too late, so that no write is left half done.
     store::store(run, approved).await
+}
+
+/// One program's mistyped scope must not fail every later login.
+fn give_up(run: &Run, obstacle: Obstacle) -> ApiError {
+    let grant = run.registry.by_id(&run.attempt.subject.grant_id);
+    let blamed =
+        grant.filter(|_| is_about_scopes(&obstacle) && run.request.options.scopes.is_none());
+    match blamed.map(|grant| grant.drop_wanted_scopes()).unwrap_or_default().join(" ").as_str() {
+        "" => obstacle.error,
+        dropped => obstacle.error.with_hint(format_args!(
+            "programs had asked for {dropped}, which the next login leaves out unless they ask again"
+        )),
+    }
 }
 
 async fn seek_approval(run: &Run) -> Result<Approved, Obstacle> {
@@ -85,7 +99,7 @@ async fn make_plan(run: &Run) -> Result<Plan, Obstacle> {
         overheard: run.services.challenges.at(&Resource::from(&subject.url)),
     };
     let config = run.services.config.current()?;
-    let mut explorer = Explorer::new(run.net(), brief.route().await?);
+    let mut explorer = Explorer::new(run.net(), brief.route()?);
     let mut plan = brief.plan(&mut explorer).await?;
     if let Some(configured) = &config.network.proxy
         && let Some(of_shell) = &plan.authority.route.shell.proxy

@@ -78,11 +78,14 @@ impl Logins {
         let offered = Redirect::from_pasted(address.expose()).map(|pasted| attempt.offer(pasted));
         let cause = match offered {
             Some(Ok(())) => return Ok(()),
-            Some(Err(Stray::OtherLogin)) => "that address is from another login".into(),
+            Some(Err(Stray::OtherLogin)) => "that address is from another login",
             Some(Err(Stray::NotAt(uri))) => {
-                format!("that address is not at {uri}, which is this login's redirect URI")
+                let cause =
+                    format!("that address is not at {uri}, which is this login's redirect URI");
+                return Err(ApiError::new(ErrorCode::BadRequest, cause)
+                    .with_hint("if that page sent you on, paste only the part after the `?`"));
             }
-            None => "that is not the address where the browser ended up".into(),
+            None => "that is not the address where the browser ended up",
         };
         Err(ApiError::new(ErrorCode::BadRequest, cause)
             .with_hint("approve the login, then paste the whole address, which has `code=` in it"))

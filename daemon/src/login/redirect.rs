@@ -72,22 +72,20 @@ impl Redirect {
     /// The code, if this came from the server that the login went to (RFC 9207). Nothing else in it
     /// is believed before that.
     pub(super) fn into_code(self, server: &ServerMetadata) -> Result<Secret, Obstacle> {
-        let mixed_up = |cause| {
-            Obstacle::at(
-                STEP,
-                cause,
-                "nothing was stored; try again, and tell the server's operator if it recurs",
-            )
-        };
         if self.issuers.is_empty() && server.sends_iss {
-            return Err(mixed_up("the redirect has no `iss`, although the server advertises it"));
+            let cause = "the redirect has no `iss`, although the server advertises it";
+            let hint = "nothing was stored; try again, and tell the server's operator if it recurs";
+            return Err(Obstacle::at(STEP, cause, hint));
         }
         if server
             .issuer
             .as_ref()
             .is_some_and(|expected| self.issuers.iter().any(|issuer| issuer != expected))
         {
-            return Err(mixed_up("the redirect's `iss` is not the issuer that the login went to"));
+            let cause = "the redirect's `iss` is not the issuer that the login went to";
+            let hint = "nothing was stored; if the server has no metadata, give its exact \
+                        issuer with --issuer; otherwise tell its operator";
+            return Err(Obstacle::at(STEP, cause, hint));
         }
         self.result.map_err(|(code, description)| {
             refusal(

@@ -4,12 +4,21 @@ use broker_proto::ApiError;
 
 use crate::oauth::{Failure, FailureKind, Obstacle};
 
+const SCOPE_FLAG: &str = "--scope";
+
 pub(super) fn refusal(step: &str, failure: &Failure) -> Obstacle {
     if let FailureKind::Blocked(error) = &failure.kind {
         return ApiError::clone(error).into();
     }
     let obstacle = Obstacle::at(step, failure, failure.hint.unwrap_or_else(|| hint(failure)));
+    if failure.has_code("invalid_scope") {
+        return obstacle.passed_by(SCOPE_FLAG, None);
+    }
     if failure.is_temporary() { obstacle.temporary() } else { obstacle }
+}
+
+pub(super) fn is_about_scopes(obstacle: &Obstacle) -> bool {
+    obstacle.remedy.as_ref().is_some_and(|remedy| remedy.flag == SCOPE_FLAG)
 }
 
 /// Names the flag that is most likely to help.

@@ -1,5 +1,5 @@
-//! Every request that leaves the daemon gets its client from [`Net::client`]: https or loopback only, no
-//! further inward than the user pointed, and never redirected behind the caller's back.
+//! Every request that leaves the daemon gets its client from [`Net::client`]: https or loopback
+//! only, no further inward than the user pointed, and never redirected behind the caller's back.
 
 mod clients;
 mod proxy;
@@ -7,6 +7,7 @@ mod reach;
 mod tls;
 
 use std::error::Error;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -41,13 +42,18 @@ pub(crate) struct Route {
 }
 
 impl Route {
-    pub(crate) async fn from_user(urls: &[Url], shell: ShellNetwork) -> Self {
-        let mut route = Self { named_hosts: Vec::new(), reach: Reach::Public, shell };
-        for url in urls {
-            route.named_hosts.extend(url.host_str().map(str::to_owned));
-            route.reach = route.reach.max(Reach::of_url(url).await);
+    pub(crate) fn from_user(urls: &[Url], shell: ShellNetwork) -> Self {
+        let named_hosts = urls.iter().filter_map(Url::host_str).map(str::to_owned).collect();
+        let reach = urls.iter().filter_map(literal_address).filter_map(Reach::of).max();
+        Self { named_hosts, reach: reach.unwrap_or(Reach::Public), shell }
+    }
+
+    /// A name counts as private once its server has answered from such an address, which TLS
+    /// proves. A DNS answer proves nothing, since the name's owner can give any.
+    pub(crate) fn note_answer(&mut self, url: &Url, from: IpAddr) {
+        if self.is_named(url) {
+            self.reach = self.reach.max(Reach::of(from).unwrap_or(Reach::Public));
         }
-        route
     }
 
     /// For requests to this one host, which the user named.
@@ -60,8 +66,11 @@ impl Route {
     }
 
     fn reach_for(&self, url: &Url) -> Reach {
-        let is_named = self.named_hosts.iter().any(|host| Some(host.as_str()) == url.host_str());
-        if is_named { Reach::Loopback } else { self.reach }
+        if self.is_named(url) { Reach::Loopback } else { self.reach }
+    }
+
+    fn is_named(&self, url: &Url) -> bool {
+        self.named_hosts.iter().any(|host| Some(host.as_str()) == url.host_str())
     }
 
     /// Checks what can be checked without DNS, as for a URL that a browser will be sent to.
@@ -145,6 +154,8 @@ impl From<reqwest::Error> for NetError {
 pub(crate) struct Answer {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
+    /// The server, or a proxy.
+    pub(crate) peer: Option<SocketAddr>,
     /// As much as came, since even a part may hold a refresh token.
     pub(crate) body: Zeroizing<Vec<u8>>,
     /// Why the body is not whole.
@@ -227,6 +238,7 @@ impl Net {
         let cut = timeout_at(deadline, read).await.unwrap_or(Err(NetError::timed_out(limit))).err();
         Ok(Answer {
             status: response.status(),
+            peer: response.remote_addr(),
             headers: std::mem::take(response.headers_mut()),
             body,
             cut,
@@ -285,16 +297,29 @@ pub(crate) fn server_time(headers: &HeaderMap) -> Option<SystemTime> {
 mod tests {
     use super::*;
 
-    #[tokio::test]
-    async fn naming_a_private_server_is_what_opens_the_way_to_it() {
+    #[test]
+    fn naming_a_private_server_is_what_opens_the_way_to_it() {
         let [public, private, own] = ["203.0.113.7", "10.0.0.1", "127.0.0.1"]
             .map(|host| format!("https://{host}/").parse::<Url>().unwrap());
         let mut given = vec![public];
-        let route = Route::from_user(&given, ShellNetwork::default()).await;
+        let route = Route::from_user(&given, ShellNetwork::default());
         assert!(route.check_literal(&private).is_err());
 
         given.push(private.clone());
-        let route = Route::from_user(&given, ShellNetwork::default()).await;
+        let route = Route::from_user(&given, ShellNetwork::default());
         assert!(route.check_literal(&private).is_ok() && route.check_literal(&own).is_err());
+    }
+
+    #[test]
+    fn a_name_is_as_private_as_the_address_that_its_own_server_answered_from() {
+        let [named, other, private] = ["mcp.example", "other.example", "10.0.0.1"]
+            .map(|host| format!("https://{host}/").parse::<Url>().unwrap());
+        let mut route = Route::from_user(std::slice::from_ref(&named), ShellNetwork::default());
+        route.note_answer(&named, [203, 0, 113, 7].into());
+        route.note_answer(&other, [10, 0, 0, 2].into());
+        assert!(route.check_literal(&private).is_err());
+
+        route.note_answer(&named, [10, 0, 0, 2].into());
+        assert!(route.check_literal(&private).is_ok());
     }
 }

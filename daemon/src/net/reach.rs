@@ -3,11 +3,9 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::time::Duration;
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
 use url::{Host, Url};
 
 /// From least to most private.
@@ -27,14 +25,12 @@ pub(crate) enum OutOfReach {
     Forbidden,
 }
 
-/// Behind a proxy, this machine's resolver may never answer for an outside name.
-const JUDGE_WITHIN: Duration = Duration::from_secs(3);
 /// AWS's metadata service, which is not link-local in IPv6.
 const CLOUD_METADATA: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
 
 impl Reach {
     /// `None` for an address that is never called.
-    fn of(address: IpAddr) -> Option<Self> {
+    pub(super) fn of(address: IpAddr) -> Option<Self> {
         match unwrapped(address) {
             address if address.is_loopback() => Some(Self::Loopback),
             address if address.is_multicast() || address.is_unspecified() => None,
@@ -55,19 +51,6 @@ impl Reach {
             Some(reach) if reach > self => Err(OutOfReach::MorePrivate),
             Some(_) => Ok(()),
         }
-    }
-
-    /// How private a URL from the user is. A host with several addresses counts as the least
-    /// private, so that its owner gains nothing by adding a private one.
-    pub(super) async fn of_url(url: &Url) -> Self {
-        let addresses = match (literal_address(url), url.host_str()) {
-            (Some(address), _) => vec![address],
-            (None, host) => {
-                let found = timeout(JUDGE_WITHIN, look_up(host.unwrap_or_default())).await;
-                found.ok().and_then(Result::ok).unwrap_or_default()
-            }
-        };
-        addresses.into_iter().filter_map(Self::of).min().unwrap_or(Self::Public)
     }
 }
 

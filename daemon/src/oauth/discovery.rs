@@ -20,6 +20,8 @@ pub(crate) struct Discovery {
     pub(crate) scopes: Vec<String>,
     /// All that the resource lists.
     pub(crate) listed_scopes: Vec<String>,
+    /// No probe drew the challenge, so it is as old as the request that did.
+    is_overheard: bool,
     pub(crate) requires_dpop: bool,
     pub(crate) notes: Vec<String>,
 }
@@ -35,7 +37,7 @@ impl Discovery {
         overheard: Option<&Challenge>,
     ) -> Result<Self, Obstacle> {
         let mut notes = Vec::new();
-        let (challenge, metadata) = match examine_resource(explorer, url, overheard).await {
+        let (drawn, metadata) = match examine_resource(explorer, url, overheard).await {
             // Such a resource may be one that only its own client can reach, like a cluster's API.
             Err(obstacle) if options.issuer.is_some() || options.token_endpoint.is_some() => {
                 notes.push(format!(
@@ -46,7 +48,9 @@ impl Discovery {
             }
             examined => examined?,
         };
-        let (challenge, metadata) = (challenge.unwrap_or_default(), metadata.unwrap_or_default());
+        let is_overheard = drawn.is_none() && overheard.is_some();
+        let challenge = drawn.or_else(|| overheard.cloned()).unwrap_or_default();
+        let metadata = metadata.unwrap_or_default();
         let resource = resource_parameter(url, options, &metadata)?;
 
         let mut issuers: Vec<_> = metadata.servers.iter().map(|text| issuer_in(text)).collect();
@@ -70,7 +74,17 @@ impl Discovery {
         let listed_scopes = metadata.scopes;
         let scopes =
             if challenge.scopes.is_empty() { listed_scopes.clone() } else { challenge.scopes };
-        Ok(Self { server, resource, scopes, listed_scopes, requires_dpop, notes })
+        Ok(Self { server, resource, scopes, listed_scopes, is_overheard, requires_dpop, notes })
+    }
+
+    /// For a later login. A scope from an old challenge that the resource no longer lists may be
+    /// gone, and asking for it would fail every login.
+    pub(crate) fn drop_retired_scopes(&mut self) {
+        let is_retired = |scope| !self.listed_scopes.contains(scope);
+        if self.is_overheard && !self.listed_scopes.is_empty() && self.scopes.iter().any(is_retired)
+        {
+            self.scopes = self.listed_scopes.clone();
+        }
     }
 }
 
@@ -99,17 +113,17 @@ async fn examine_resource(
     url: &Url,
     overheard: Option<&Challenge>,
 ) -> Result<(Option<Challenge>, Option<ResourceMetadata>), Obstacle> {
-    let mut challenge = explorer.draw_challenge(url).await?;
+    let challenge = explorer.draw_challenge(url).await?;
     if challenge.is_none() && overheard.is_some() {
         explorer.conclude("the challenge to an earlier request is used");
-        challenge = overheard.cloned();
     }
     let named = challenge
         .as_ref()
+        .or(overheard)
         .and_then(|challenge| url.join(challenge.resource_metadata.as_deref()?).ok());
     // A server behind a TLS proxy often names its own plain http address. The usual places remain.
     let named = named.filter(|named| parse_web_url(named.as_str()).is_ok());
-    explorer.conclude(match (&challenge, &named) {
+    explorer.conclude(match (challenge.as_ref().or(overheard), &named) {
         (_, Some(_)) => "the challenge names the resource's metadata",
         (Some(_), None) => "the challenge names no usable metadata; trying the usual places",
         (None, None) => "there is no challenge; trying the usual places",

@@ -1,6 +1,7 @@
 //! Makes discovery's unauthenticated requests, and keeps a trail of them for `doctor`.
 
 use std::fmt::Display;
+use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
 use broker_proto::{ApiError, ErrorCode, parse_web_url};
@@ -115,8 +116,9 @@ impl<'a> Explorer<'a> {
             let mut request = Request::new(Method::GET, url.clone());
             request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
             let answer = self.net.fetch(&self.route, Connection::Pooled, request, WAIT).await;
-            let answer = self
-                .note(&Method::GET, &url, "", answer, |answer| (answer.status, &answer.headers))?;
+            let answer = self.note(&Method::GET, &url, "", answer, |answer| {
+                (answer.status, &answer.headers, answer.peer)
+            })?;
             match (redirect_target(&url, answer.status, &answer.headers), &answer.cut) {
                 (Some(next), _) if parse_web_url(next.as_str()).is_ok() => url = next,
                 _ if is_outage(answer.status) => return Err(outage_at(&url, answer.status)),
@@ -164,7 +166,7 @@ impl<'a> Explorer<'a> {
         let method = request.method().clone();
         let response = self.net.open_within(&self.route, Connection::Pooled, request, WAIT).await;
         self.note(&method, url, knock.label(), response, |response| {
-            (response.status(), response.headers())
+            (response.status(), response.headers(), response.remote_addr())
         })
     }
 
@@ -174,15 +176,21 @@ impl<'a> Explorer<'a> {
         url: &Url,
         label: &str,
         result: Result<T, NetError>,
-        head: impl Fn(&T) -> (StatusCode, &http::HeaderMap),
+        head: impl Fn(&T) -> (StatusCode, &http::HeaderMap, Option<SocketAddr>),
     ) -> Result<T, Obstacle> {
+        let detour = self.net.detour(&self.route, url);
         let outcome = match &result {
-            Ok(answer) => format!("{}{}", head(answer).0, self.net.detour(&self.route, url)),
+            Ok(answer) => format!("{}{detour}", head(answer).0),
             Err(error) => error.to_string(),
         };
         self.trail.push(format!("{method} {}{label}: {outcome}", shown(url)));
         let answer = result.map_err(|error| unreachable_at(url, &error))?;
-        if let Some(theirs) = server_time(head(&answer).1) {
+        let (_, headers, peer) = head(&answer);
+        // A proxy's address says nothing of the server's.
+        if let Some(peer) = peer.filter(|_| detour.is_empty()) {
+            self.route.note_answer(url, peer.ip());
+        }
+        if let Some(theirs) = server_time(headers) {
             self.clock_skew = Some(match SystemTime::now().duration_since(theirs) {
                 Ok(ahead) => ahead.as_secs() as i64,
                 Err(behind) => -(behind.duration().as_secs() as i64),

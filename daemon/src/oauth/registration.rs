@@ -82,10 +82,21 @@ pub(crate) async fn register(
     let offered = |method: &&str| server.offers_auth_method(method);
     let method = ["none", SECRET_POST, SECRET_BASIC].into_iter().find(offered).unwrap_or("none");
     let mut wish = wish(method, redirect_uri, scopes);
+    // What was said of a guessed secret would hide the real fault.
+    let mut before_guessing = None;
     let answer = loop {
-        match post(net, route, endpoint, &wish).await {
-            Err(failure) if failure.is_verdict() && amend(&mut wish, &failure, server) => {}
-            answer => break answer?,
+        let failure = match post(net, route, endpoint, &wish).await {
+            Ok(answer) => break answer,
+            Err(failure) => failure,
+        };
+        let was_guess = wish[AUTH_METHOD] != method;
+        if !failure.is_verdict() || !amend(&mut wish, &failure, server) {
+            return Err(before_guessing
+                .filter(|_| was_guess && failure.mentions("method"))
+                .unwrap_or(failure));
+        }
+        if !was_guess {
+            before_guessing = Some(failure);
         }
     };
 

@@ -31,6 +31,8 @@ pub(crate) struct Tokens {
     /// As the server wrote them. [`Tokens::granted`] says what they mean.
     pub(crate) scope_texts: Vec<String>,
     pub(crate) user: Option<User>,
+    /// Whether the answer has a `token_type`.
+    pub(crate) names_type: bool,
     /// What a token exchange says that `access` really is.
     pub(crate) issued_type: Option<String>,
 }
@@ -68,8 +70,11 @@ impl Reply {
     }
 
     /// Discards an access token that is not bound (RFC 9449, section 5). The refresh token stays,
-    /// since the old one may be spent.
+    /// since the old one may be spent. An answer that names no type keeps the login's.
     pub(crate) fn require_binding(&mut self) {
+        if let Some(token) = &mut self.tokens.access {
+            token.is_bound |= !self.tokens.names_type;
+        }
         if self.tokens.access.take_if(|token| !token.is_bound).is_none() {
             return;
         }
@@ -125,6 +130,7 @@ impl Tokens {
             user: User::from_claims(&identity_claims)
                 .or_else(|| User::from_claims(&access_claims))
                 .or_else(|| slack_user(outer)),
+            names_type: fields.text("token_type").is_some(),
             issued_type: fields.text("issued_token_type").map(str::to_owned),
         }
     }
@@ -187,6 +193,7 @@ mod tests {
 
     fn answer(status: u16, body: impl AsRef<[u8]>) -> Answer {
         Answer {
+            peer: None,
             status: status.try_into().unwrap(),
             headers: Default::default(),
             body: body.as_ref().to_vec().into(),

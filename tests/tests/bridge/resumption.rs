@@ -51,13 +51,18 @@ async fn a_server_that_has_not_noticed_the_cut_is_asked_again() {
 }
 
 #[tokio::test]
-async fn a_404_to_a_resumption_starts_a_new_session() {
+async fn a_404_to_a_resumption_starts_a_new_session_only_if_the_old_one_is_gone() {
     let fake = failing_with(StatusCode::NOT_FOUND);
     let (_sandbox, mut host) = fake.host().await;
     assert_fails(&host.try_echo().await, "outcome_unknown", "without a result");
+    fake.sees(CANCELLED).await;
     host.tools().await;
-    assert_eq!(fake.sees("tools/list").await.header("mcp-session-id"), Some("session-2"));
-    assert_eq!((fake.seen("tools/call").len(), fake.seen(CANCELLED).len()), (1, 0));
+    assert_eq!(fake.seen("initialize").len(), 1);
+
+    fake.on(CANCELLED, |_| StatusCode::NOT_FOUND);
+    assert_fails(&host.try_echo().await, "outcome_unknown", "without a result");
+    eventually("a new session", async || fake.seen("initialize").len() == 2).await;
+    assert_eq!(fake.seen("tools/call").len(), 2);
 }
 
 #[tokio::test]

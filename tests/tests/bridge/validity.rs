@@ -50,7 +50,9 @@ async fn a_response_whose_meaning_is_plain_is_mended() {
     for (sent, key, value) in [
         (json!({ "result": { "a": 1 } }), "result", json!({ "a": 1 })),
         (json!({ "jsonrpc": "2.0", "result": {}, "error": null }), "result", json!({})),
+        (json!({ "jsonrpc": "2.0", "result": {}, "error": "" }), "result", json!({})),
         (json!({ "jsonrpc": "2.0", "result": null }), "result", json!({})),
+        (json!({ "jsonrpc": "2.0", "result": [] }), "result", json!({})),
         (json!({ "jsonrpc": "2.0", "result": null, "error": error }), "error", error.clone()),
         (json!({ "error": error, "status": "failed" }), "error", error.clone()),
     ] {
@@ -67,4 +69,17 @@ async fn a_response_whose_meaning_is_plain_is_mended() {
     });
     host.echo().await;
     assert_eq!(host.hear("a").await, json!({ "jsonrpc": "2.0", "method": "a" }));
+}
+
+#[tokio::test]
+async fn a_servers_request_reaches_the_host_whatever_its_parameters() {
+    let fake = Fake::with_sessions();
+    let (_sandbox, mut host) = fake.host().await;
+    for (id, params) in [json!([]), json!([1])].into_iter().enumerate() {
+        let request = json!({ "id": id, "method": "roots/list", "params": params });
+        fake.on("tools/call", move |seen| Json(json!([request, echo(seen)])));
+        host.echo().await;
+        let mended = json!({ "jsonrpc": "2.0", "id": id, "method": "roots/list" });
+        assert_eq!(host.hear("roots/list").await, mended);
+    }
 }

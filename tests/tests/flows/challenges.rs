@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::support::{RESOURCE_METADATA, SERVER_METADATA, Scene, answer, challenge};
+use crate::support::{
+    NAME, RESOURCE_METADATA, SERVER_METADATA, Scene, answer, challenge, error, tokens,
+};
 
 #[tokio::test]
 async fn a_challenge_that_only_a_real_request_draws_guides_this_login_and_later_ones() {
@@ -39,4 +41,32 @@ async fn a_new_challenge_keeps_the_granted_scopes_that_the_resource_still_lists(
     }
     scene.login(&["--scope", "write"]).await.success();
     assert_eq!(scene.asked("scope"), ["read retired", "write read", "write"]);
+}
+
+#[tokio::test]
+async fn an_old_challenge_gives_way_once_the_resource_has_retired_its_scope() {
+    let scene = Scene::new();
+    scene.mock.on("/mcp", |seen| match seen.json()["method"].as_str() {
+        Some("tools/call") => challenge(401, "Bearer scope=\"old\""),
+        _ => answer(200, json!({})),
+    });
+    let call = json!({ "method": "tools/call" }).to_string();
+    scene.sandbox.run(&["request", &scene.resource(), "--data", &call]).await.exits(3);
+    for listed in [json!(["old", "other"]), json!(["old", "other"]), json!(["new"])] {
+        scene.change_resource(json!({ "scopes_supported": listed }));
+        scene.login(&[]).await.success();
+    }
+    assert_eq!(scene.asked("scope"), ["old", "old", "new"]);
+}
+
+#[tokio::test]
+async fn a_mistyped_scope_fails_one_login_and_not_the_next() {
+    let scene = Scene::new();
+    scene.change_resource(json!({ "scopes_supported": ["read"] }));
+    scene.login(&[]).await.success();
+    scene.sandbox.run(&["token", NAME, "--scope", "raed"]).await.exits(3);
+    scene.script("/token", &[(400, error("invalid_scope")), (200, tokens(json!({})))]);
+    scene.login(&[]).await.exits(1).says("programs had asked for raed");
+    scene.login(&[]).await.success();
+    assert_eq!(scene.asked("scope"), ["read", "read raed", "read"]);
 }

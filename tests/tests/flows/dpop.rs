@@ -121,3 +121,14 @@ async fn a_refresh_that_drops_the_binding_gives_no_token_and_loses_no_login() {
     scene.request().await.success();
     assert_eq!(scene.last("/token").param("refresh_token").unwrap(), "rotated");
 }
+
+#[tokio::test]
+async fn a_refresh_that_names_no_type_keeps_the_binding() {
+    let scene = Scene::new();
+    let untyped = json!({ "access_token": "untyped", "expires_in": 3600 });
+    scene.script("/token", &[(200, bound()), (200, untyped)]);
+    scene.login(&["--dpop"]).await.success();
+    scene.sandbox.stop_daemon().await;
+    scene.request().await.success();
+    assert_eq!(scene.last("/mcp").header("authorization"), Some("DPoP untyped"));
+}

@@ -195,3 +195,17 @@ async fn a_server_that_lists_no_methods_and_refuses_public_clients_is_asked_for_
         assert!(scene.last("/token").header("authorization").unwrap().starts_with("Basic "));
     }
 }
+
+#[tokio::test]
+async fn the_refusal_of_a_guessed_method_does_not_hide_the_real_fault() {
+    let scene = Scene::new();
+    scene.mock.change_metadata(json!({ "token_endpoint_auth_methods_supported": null }));
+    scene.mock.on("/register", |seen| {
+        let error = match seen.json()["token_endpoint_auth_method"].as_str() {
+            Some("none") => "invalid_redirect_uri",
+            _ => "unsupported_auth_method",
+        };
+        answer(400, json!({ "error": error }))
+    });
+    scene.login(&[]).await.exits(1).says("invalid_redirect_uri").says("--redirect-uri");
+}

@@ -39,7 +39,7 @@ pub(crate) struct Args {
     /// The grant's name [default: from the host]
     #[arg(long)]
     name: Option<String>,
-    /// Finish the pending login, such as one that an MCP host began, by pasting its redirect
+    /// Log in by pasting the redirect; this joins a pending login, such as an MCP host's
     #[arg(long, conflicts_with = "flow")]
     paste: bool,
     /// Accept a login that cannot be renewed in place of one that can

@@ -185,6 +185,10 @@ impl Machine {
         std::mem::replace(&mut self.is_unsaved, is_unsaved) != is_unsaved
     }
 
+    pub(super) fn take_wanted_scopes(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.wanted_scopes)
+    }
+
     pub(super) fn wanted_scopes(&self) -> &[String] {
         &self.wanted_scopes
     }

@@ -1,5 +1,5 @@
 //! The least that any bridge with a daemon behind it must do: two relays that only copy bytes, from
-//! a pipe to a Unix socket to the server, and back. They are threads, which costs less than processes.
+//! a pipe to a Unix socket to the server, and back. They are threads, which cost less still.
 
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::net::TcpStream;
