@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use broker_tests::{Output, Running, binaries, eventually, free_port};
 use serde_json::json;
 
-use crate::support::{NAME, Scene, assert_no_canary};
+use crate::support::{NAME, SERVER_METADATA, Scene, assert_no_canary};
 use crate::tunnel::Tunnel;
 
 const TRUSTING: &str = "[network]\nca_files = ['~/ca.pem']\n";
@@ -172,4 +172,19 @@ async fn a_mistake_in_the_file_is_reported_with_its_line_and_stops_no_working_lo
         .await
         .success()
         .prints("access-2");
+}
+
+#[tokio::test]
+async fn a_proxy_on_this_machine_does_not_make_the_server_behind_it_local() {
+    const RESOURCE: &str = "https://mcp.example.test/mcp";
+    let scene = Scene::new();
+    let tunnel = Tunnel::to(&scene.mock, &["mcp.example.test"]).await;
+    scene.sandbox.write("ca.pem", &tunnel.ca_pem);
+    scene.sandbox.configure(&format!("{TRUSTING}proxy = '{}'", tunnel.address));
+    scene.script("/mcp", &[(200, json!({}))]);
+    scene.change_resource(json!({ "resource": RESOURCE }));
+    scene.sandbox.login(&[RESOURCE]).await.exits(1).says("more private");
+    assert_eq!(scene.count(SERVER_METADATA), 0);
+
+    scene.sandbox.login(&[RESOURCE, "--issuer", &scene.mock.url("")]).await.success();
 }
