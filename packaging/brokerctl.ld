@@ -752,7 +752,6 @@ SECTIONS {
     *(.text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecTNtNtNtNtCs*_3std2os2fd5owned7OwnedFdNtNtNtNtCs*_6rustix7backend2fs5types6OFlagsEE8grow_oneCs*_13broker_bridge*)
     *(.text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecTOhFUKCB*_EuENtNtCs*_3std5alloc6SystemE8grow_oneB*_*)
     *(.text*._RNvMs3_NtCs*_5alloc7raw_vecINtB*_6RawVecTlNtCs*_20signal_hook_registry4SlotEE8grow_oneB*_*)
-    *(.text*._RNvMs3_NtNtCs*_5alloc11collections9vec_dequeINtB*_8VecDequeINtNtNtCs*_5tokio7runtime4task8NotifiedINtNtB*_4sync3ArcNtNtNtB*_9scheduler14current_thread6HandleEEE4growB*_*)
     *(.text*._RNvMs3_NtNtCs*_5alloc11collections9vec_dequeINtB*_8VecDequeNtNtCs*_5bytes5bytes5B*_13broker_client*)
     *(.text*._RNvMs4_NtCs*_5alloc7raw_vecINtB*_11RawVecInnerNtNtCs*_3std5alloc6SystemE11finish_growB*_*)
     *(.text*._RNvMs4_NtCs*_5alloc7raw_vecINtB*_11RawVecInnerNtNtCs*_3std5alloc6SystemE14grow_amortizedB*_*)
