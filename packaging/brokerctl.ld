@@ -8,6 +8,7 @@ SECTIONS {
     *libc.a:dl-object.o(.text*)
     *libc.a:dl-setup_hash.o(.text*)
     *libc.a:strcmp-[ae]v*(.text*)
+    *libgcc_eh.a:unwind-dw2-fde-dip.o(.text*)
     /* A token */
     *(.text*._RINvMNtCs*_13broker_client6directNtB*_6Direct4postNtNtCs*_12broker_proto5token5TokenNtB*_12TokenRequestECs*_9brokerctl*)
     *(.text*._RINvMNtCs*_13broker_client8blockingNtB*_6Client5tokenNtNtCs*_12broker_proto5token12TokenRequestECs*_9brokerctl*)
@@ -588,6 +589,7 @@ SECTIONS {
     *(.text*._RINvMs_NtCs*_13broker_bridge7messageNtB*_7Message4withNtNtB*_4json6ObjectEB*_*)
     *(.text*._RINvMsa_NtCs*_9hashbrown3rawNtB*_13RawTableInner13drop_elementsTNtNtCs*_13broker_bridge7message2IdINtNtNtCs*_5tokio4sync7oneshot6SenderNtB*_7MessageEEEB*_*)
     *(.text*._RINvMsa_NtCs*_9hashbrown3rawNtB*_13RawTableInner22fallible_with_capacityNtNtCs*_5alloc5alloc6GlobalECs*_13broker_bridge*)
+    *(.text*._RINvNtCs*_3std2io19default_read_to_endNtNtB*_2fs4FileEB*_*)
     *(.text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtB*_3pin3PinINtNtCs*_5alloc5boxed3B*_13broker_bridge5front9handshakeNtB*_5Front10initialize0EEEB*_*)
     *(.text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtB*_3pin3PinINtNtCs*_5alloc5boxed3B*_13broker_bridge6serverNtB*_6Server7connect0EEEB*_*)
     *(.text*._RINvNtCs*_4core3ptr13drop_in_placeINtNtB*_6option6OptionINtNtB*_6result6ResultNtNtCs*_5hyper5proto10DispatchedNtNtB*_5error5ErrorEEECs*_9brokerctl*)
@@ -652,6 +654,7 @@ SECTIONS {
     *(.text*._RINvNtNtNtCs*_5tokio7runtime4task3raw8shutdownNCNvMNtCs*_13broker_bridge5frontNtB*_5Front5watch0INtNtCs*_5alloc4sync3ArcNtNtNtB*_4task5local6SharedEECs*_9brokerctl*)
     *(.text*._RINvNtNtNtCs*_5tokio7runtime4task3raw8shutdownNCNvNtNtCs*_13broker_bridge6server10streamable6listen0INtNtCs*_5alloc4sync3ArcNtNtNtB*_4task5local6SharedEEB*_*)
     *(.text*._RINvNtNtNtCs*_5tokio7runtime4task7harness11cancel_taskNCNvNtNtCs*_13broker_bridge6server10streamable6listen0INtNtCs*_5alloc4sync3ArcNtNtNtB*_9scheduler14current_thread6HandleEEB*_*)
+    *(.text*._RINvNvNtCs*_3std2io19default_read_to_end16small_probe_readNtNtB*_2fs4FileEB*_*)
     *(.text*._RINvNvXs0_NtNtNtCs*_5alloc11collections5btree3mapINtB*_8B*_4core5clone5Clone5clone13clone_subtreeNtNtB*_6string6StringNtNtCs*_13broker_bridge4json4JsonNtNtB*_5alloc6GlobalEB*_*)
     *(.text*._RINvXNtNtCs*_10serde_json5value3serNtB*_5ValueNtNtCs*_10serde_core3ser9Serialize9serializeQINtNtB*_3ser10SerializerQNtNvXs_B*_B*_NtNtCs*_4core3fmt7Display3fmt15WriterFormatterEEB*_*)
     *(.text*._RINvXNvNtCs*_12broker_proto6statuss3_1__NtB*_11VaultStatusNtNtCs*_10serde_core2de11Deserialize11deserializeQINtNtCs*_10serde_json2de12DeserializerNtNtB*_4read9SliceReadEECs*_9brokerctl*)
@@ -812,6 +815,7 @@ SECTIONS {
     *(.text*._RNvNtNtCs*_3std6thread7current12init_current*)
     *(.text*._RNvNtNtCs*_5tokio6signal4unix6signal*)
     *(.text*._RNvNtNtCs*_5tokio6signal8registry7globals*)
+    *(.text*._RNvNtNtNtCs*_3std3sys2fs4unix9try_statx*)
     *(.text*._RNvNtNtNtCs*_3std3sys6random5linux19hashmap_random_keys*)
     *(.text*._RNvNtNtNtCs*_4core9core_arch3x865xsave7__xgetbv.6661*)
     *(.text*._RNvNtNtNtCs*_5tokio7runtime9scheduler14current_thread11wake_by_ref*)
@@ -868,5 +872,6 @@ SECTIONS {
     *libc.a:rename.o(.text*)
     *libc.a:shutdown.o(.text*)
     *libc.a:socketpair.o(.text*)
+    *libc.a:syscall.o(.text*)
   }
 } INSERT BEFORE .text;
