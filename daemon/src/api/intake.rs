@@ -5,8 +5,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
-use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use broker_proto::send::MAX_BODY_BYTES;
 use broker_proto::{ApiError, ErrorCode, MIN_VERSION_HEADER, VERSION};
@@ -14,13 +12,11 @@ use bytes::{Bytes, BytesMut};
 use http::{Method, Request};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
-use hyper::service::Service;
-use hyper_util::service::TowerToHyperService;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::Routes;
 use super::door::{Activity, Doing};
 use super::wire::Refusal;
-use super::{Context, routes};
 use crate::access::Access;
 use crate::broker::Broker;
 use crate::caller::Caller;
@@ -32,7 +28,7 @@ const BODY_WITHIN: Duration = Duration::from_secs(30);
 
 pub(super) struct Intake {
     broker: Arc<Broker>,
-    router: TowerToHyperService<Router>,
+    routes: Routes,
     json: Budget,
     sends: Budget,
 }
@@ -45,10 +41,9 @@ struct Budget {
 
 impl Intake {
     pub(super) fn new(broker: Arc<Broker>, access: Access) -> Self {
-        let router = TowerToHyperService::new(routes(Context { broker: broker.clone(), access }));
         Self {
+            routes: Routes::new(broker.clone(), access),
             broker,
-            router,
             json: Budget::new(MAX_JSON_BYTES, 8),
             sends: Budget::new(MAX_BODY_BYTES, 2),
         }
@@ -79,7 +74,7 @@ impl Intake {
         caller: &Caller,
         activity: &Activity,
     ) -> Result<Response, ApiError> {
-        let (mut head, body) = request.into_parts();
+        let (head, body) = request.into_parts();
         let path = head.uri.path();
         let (is_send, is_stop) = (path.starts_with("/v1/send"), path == "/v1/daemon/stop");
         let read = tokio::time::timeout(
@@ -117,9 +112,7 @@ impl Intake {
         let _in_progress =
             (!is_stop && head.method != Method::GET).then(|| shutdown.request_in_progress());
         activity.set(Doing::Waiting);
-        head.extensions.insert(caller.clone());
-        let Ok(response) = self.router.call(Request::from_parts(head, Body::from(body))).await;
-        Ok(response)
+        Ok(self.routes.answer(head, body, caller).await)
     }
 }
 

@@ -19,14 +19,22 @@ mod wire;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{any, delete, get, post};
 use broker_proto::{ApiError, ErrorCode};
+use bytes::Bytes;
+use http::request::Parts;
+use http::{Method, Request};
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
 
 pub(crate) use self::door::{Door, Guests};
 pub(crate) use self::shares::serve_shared;
 use self::wire::Refusal;
 use crate::access::Access;
 use crate::broker::Broker;
+use crate::caller::Caller;
 
 /// The daemon, as one socket sees it.
 #[derive(Clone)]
@@ -35,7 +43,31 @@ struct Context {
     access: Access,
 }
 
-fn routes(context: Context) -> Router {
+/// The handlers that one socket offers.
+struct Routes {
+    context: Context,
+    router: TowerToHyperService<Router>,
+}
+
+impl Routes {
+    fn new(broker: Arc<Broker>, access: Access) -> Self {
+        let context = Context { broker, access };
+        Self { router: TowerToHyperService::new(router(context.clone())), context }
+    }
+
+    async fn answer(&self, mut head: Parts, body: Bytes, caller: &Caller) -> Response {
+        let Context { broker, access } = &self.context;
+        // The router and its extractors would take a seventh of a cached token's time.
+        if access.is_owner() && head.method == Method::POST && head.uri.path() == "/v1/token" {
+            return token::token(broker, caller, &body).await.into_response();
+        }
+        head.extensions.insert(caller.clone());
+        let Ok(response) = self.router.call(Request::from_parts(head, Body::from(body))).await;
+        response
+    }
+}
+
+fn router(context: Context) -> Router {
     // A shared socket has no other route, so it cannot reach another handler by any mistake in one.
     let shared = Router::new()
         .route("/v1/send", any(send::send))
@@ -49,7 +81,6 @@ fn routes(context: Context) -> Router {
             .with_state(context);
     }
     shared
-        .route("/v1/token", post(token::token))
         .route("/v1/leases/check", post(token::check_lease))
         .route("/v1/logins", post(logins::start_login))
         .route("/v1/logins/{id}", get(logins::wait_login).delete(logins::cancel_login))

@@ -1,11 +1,12 @@
 use std::time::Duration;
 
+use axum::Json;
 use axum::extract::State;
-use axum::{Extension, Json};
 use broker_proto::{ApiError, ErrorCode, LeaseCheck, Target, Token, TokenRequest};
 
 use super::Context;
-use super::wire::{Answer, Body, DONE, Done};
+use super::wire::{Answer, Body, DONE, Done, parse_body};
+use crate::broker::Broker;
 use crate::caller::Caller;
 use crate::digest::fingerprint;
 use crate::grant::{Ask, Lookup};
@@ -21,11 +22,8 @@ const LONGEST_WAIT_SECS: u64 = 300;
     request_body = TokenRequest,
     responses((status = OK, body = Token)),
 )]
-pub(super) async fn token(
-    State(Context { broker, .. }): State<Context>,
-    Extension(caller): Extension<Caller>,
-    Body(request): Body<TokenRequest>,
-) -> Answer<Token> {
+pub(super) async fn token(broker: &Broker, caller: &Caller, body: &[u8]) -> Answer<Token> {
+    let request: TokenRequest = parse_body(body)?;
     let wait = match request.timeout.unwrap_or(USUAL_WAIT_SECS) {
         seconds @ 1..=LONGEST_WAIT_SECS => Duration::from_secs(seconds),
         _ => {
@@ -47,8 +45,8 @@ pub(super) async fn token(
         .require(&Target { target: request.target, account: request.account }, Lookup::Covering)
         .await?;
     let served = match request.verify {
-        true => broker.sender.verified_token(&grant, &ask, &caller, wait).await?,
-        false => grant.token(&ask, &caller, wait).await?,
+        true => broker.sender.verified_token(&grant, &ask, caller, wait).await?,
+        false => grant.token(&ask, caller, wait).await?,
     };
     if served.token.is_bound {
         let message = format!(

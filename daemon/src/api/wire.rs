@@ -44,9 +44,13 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Refusal> {
         let bytes = request.into_body().collect().await.map_err(bad)?.to_bytes();
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
-        serde_json::from_slice(if json.is_empty() { b"{}" } else { json }).map(Self).map_err(bad)
+        parse_body(&bytes).map(Self)
     }
+}
+
+pub(super) fn parse_body<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Refusal> {
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
+    serde_json::from_slice(if json.is_empty() { b"{}" } else { json }).map_err(bad)
 }
 
 pub(super) struct Query<T>(pub(super) T);
