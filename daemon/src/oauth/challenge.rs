@@ -135,6 +135,19 @@ mod tests {
         );
     }
 
+    #[test]
+    fn only_the_latest_challenges_are_kept() {
+        let resource = |number| {
+            Resource::from(&format!("https://a.example/{number}").parse::<url::Url>().unwrap())
+        };
+        let overheard = Overheard::default();
+        for number in (0..MAX_OVERHEARD).chain([0, MAX_OVERHEARD]) {
+            overheard.note(resource(number), read("Bearer"));
+        }
+        let is_lost = |number: &usize| overheard.at(&resource(*number)).is_none();
+        assert_eq!((0..=MAX_OVERHEARD).filter(is_lost).collect::<Vec<_>>(), [1]);
+    }
+
     proptest! {
         #![proptest_config(crate::testing::seeded())]
 

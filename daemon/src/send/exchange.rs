@@ -67,6 +67,7 @@ impl Exchange<'_> {
         }
     }
 
+    /// Only the owner gets here: see [`Access::find`].
     pub(super) async fn without_grant(&mut self) -> Result<Response, ApiError> {
         let route = Route::only_to(self.url);
         loop {
@@ -79,10 +80,7 @@ impl Exchange<'_> {
                 status => status == StatusCode::UNAUTHORIZED,
             };
             if wants_login {
-                // A sandbox has no say in what the owner's login asks for.
-                if self.access.is_owner()
-                    && let Some(challenge) = Challenge::read(response.headers())
-                {
+                if let Some(challenge) = Challenge::read(response.headers()) {
                     self.sender.services.challenges.note(Resource::from(self.url), challenge);
                 }
                 let message =

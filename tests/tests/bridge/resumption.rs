@@ -1,11 +1,14 @@
 //! A request whose stream is cut, and what the server hears when the bridge gives one up.
 
+use std::time::Instant;
+
+use axum::Json;
 use axum::response::IntoResponse;
 use broker_tests::eventually;
 use http::StatusCode;
 use serde_json::json;
 
-use crate::fake::{Fake, as_events, content, reply};
+use crate::fake::{Fake, as_events, content, echo, reply};
 use crate::host::{assert_fails, text};
 
 const CANCELLED: &str = "notifications/cancelled";
@@ -29,10 +32,11 @@ async fn a_server_that_asks_to_be_polled_is_polled_until_the_result() {
     fake.sees("GET").await;
     let mut streams = fake.streams("GET");
     fake.on("tools/call", |_| as_events(RESUMABLE));
-    let call = host.begin_call("slow").await;
+    let (start, call) = (Instant::now(), host.begin_call("slow").await);
     for _ in 0..8 {
         streams.next().await.write("retry: 10\n\n");
     }
+    assert!(start.elapsed().as_millis() >= 700, "empty streams did not slow the polling");
     streams.next().await.send(reply(&fake.sees("tools/call").await, content("done")));
     assert_eq!(text(&host.reply(call).await), "done");
     assert!(fake.seen(CANCELLED).is_empty());
@@ -88,6 +92,33 @@ async fn a_listing_that_is_answered_from_memory_is_cancelled() {
     let reply = host.ask("tools/list", json!({})).await;
     assert_eq!(reply["result"]["tools"][0]["name"], "echo");
     assert_eq!(fake.sees(CANCELLED).await.json()["params"]["requestId"], reply["id"]);
+}
+
+#[tokio::test]
+async fn a_ping_that_the_bridge_answers_for_a_slow_server_is_cancelled() {
+    let fake = Fake::with_sessions();
+    let (_sandbox, mut host) = fake.host().await;
+    let _silence = fake.streams("ping");
+    let reply = host.ask("ping", json!({})).await;
+    assert_eq!(reply["result"], json!({}));
+    assert_eq!(fake.sees(CANCELLED).await.json()["params"]["requestId"], reply["id"]);
+}
+
+#[tokio::test]
+async fn a_subscription_that_a_new_session_never_answers_is_cancelled() {
+    let fake = Fake::with_sessions();
+    fake.result("resources/subscribe", json!({}));
+    let (_sandbox, mut host) = fake.host().await;
+    host.ask("resources/subscribe", json!({ "uri": "a:b" })).await;
+    let mut silence = fake.streams("resources/subscribe");
+    fake.on("tools/call", |seen| match seen.header("mcp-session-id") {
+        Some("session-1") => StatusCode::NOT_FOUND.into_response(),
+        _ => Json(echo(seen)).into_response(),
+    });
+    host.echo().await;
+    let (repeated, cancellation) = (silence.next().await.request, fake.sees(CANCELLED).await);
+    assert_eq!(cancellation.json()["params"]["requestId"], repeated.json()["id"]);
+    assert_eq!(cancellation.header("mcp-session-id"), Some("session-2"));
 }
 
 #[tokio::test]
