@@ -2,7 +2,7 @@
 //! or OpenID Connect. No endpoint is guessed unless the user asks for that.
 
 use broker_proto::text::{excerpt, shell_word};
-use broker_proto::{ErrorCode, LoginOptions, Resource, parse_web_url};
+use broker_proto::{ErrorCode, LoginOptions, Resource, check_web_url, parse_web_url};
 use url::{Position, Url};
 
 use super::challenge::Challenge;
@@ -20,8 +20,6 @@ pub(crate) struct Discovery {
     pub(crate) scopes: Vec<String>,
     /// All that the resource lists.
     pub(crate) listed_scopes: Vec<String>,
-    /// No probe drew the challenge, so it is as old as the request that did.
-    is_overheard: bool,
     pub(crate) requires_dpop: bool,
     pub(crate) notes: Vec<String>,
 }
@@ -48,7 +46,6 @@ impl Discovery {
             }
             examined => examined?,
         };
-        let is_overheard = drawn.is_none() && overheard.is_some();
         let challenge = drawn.or_else(|| overheard.cloned()).unwrap_or_default();
         let metadata = metadata.unwrap_or_default();
         let resource = resource_parameter(url, options, &metadata)?;
@@ -74,17 +71,7 @@ impl Discovery {
         let listed_scopes = metadata.scopes;
         let scopes =
             if challenge.scopes.is_empty() { listed_scopes.clone() } else { challenge.scopes };
-        Ok(Self { server, resource, scopes, listed_scopes, is_overheard, requires_dpop, notes })
-    }
-
-    /// For a later login. A scope from an old challenge that the resource no longer lists may be
-    /// gone, and asking for it would fail every login.
-    pub(crate) fn drop_retired_scopes(&mut self) {
-        let is_retired = |scope| !self.listed_scopes.contains(scope);
-        if self.is_overheard && !self.listed_scopes.is_empty() && self.scopes.iter().any(is_retired)
-        {
-            self.scopes = self.listed_scopes.clone();
-        }
+        Ok(Self { server, resource, scopes, listed_scopes, requires_dpop, notes })
     }
 }
 
@@ -122,7 +109,7 @@ async fn examine_resource(
         .or(overheard)
         .and_then(|challenge| url.join(challenge.resource_metadata.as_deref()?).ok());
     // A server behind a TLS proxy often names its own plain http address. The usual places remain.
-    let named = named.filter(|named| parse_web_url(named.as_str()).is_ok());
+    let named = named.filter(|named| check_web_url(named).is_ok());
     explorer.conclude(match (challenge.as_ref().or(overheard), &named) {
         (_, Some(_)) => "the challenge names the resource's metadata",
         (Some(_), None) => "the challenge names no usable metadata; trying the usual places",

@@ -44,19 +44,24 @@ async fn a_new_challenge_keeps_the_granted_scopes_that_the_resource_still_lists(
 }
 
 #[tokio::test]
-async fn an_old_challenge_gives_way_once_the_resource_has_retired_its_scope() {
+async fn old_scopes_give_way_only_once_the_server_has_refused_them() {
     let scene = Scene::new();
+    scene.change_resource(json!({ "scopes_supported": ["listed"] }));
     scene.mock.on("/mcp", |seen| match seen.json()["method"].as_str() {
         Some("tools/call") => challenge(401, "Bearer scope=\"old\""),
         _ => answer(200, json!({})),
     });
     let call = json!({ "method": "tools/call" }).to_string();
     scene.sandbox.run(&["request", &scene.resource(), "--data", &call]).await.exits(3);
-    for listed in [json!(["old", "other"]), json!(["old", "other"]), json!(["new"])] {
-        scene.change_resource(json!({ "scopes_supported": listed }));
-        scene.login(&[]).await.success();
-    }
-    assert_eq!(scene.asked("scope"), ["old", "old", "new"]);
+    scene.login(&[]).await.success();
+    scene.sandbox.run(&["token", NAME, "--scope", "wider"]).await.exits(3);
+    scene.login(&[]).await.success();
+
+    scene.script("/token", &[(400, error("invalid_scope")), (200, tokens(json!({})))]);
+    scene.login(&[]).await.exits(1).says("--scope").says("leave out old wider");
+    scene.login(&[]).await.success();
+    scene.login(&[]).await.success();
+    assert_eq!(scene.asked("scope"), ["old", "old wider", "old wider", "listed", "listed"]);
 }
 
 #[tokio::test]
@@ -66,7 +71,7 @@ async fn a_mistyped_scope_fails_one_login_and_not_the_next() {
     scene.login(&[]).await.success();
     scene.sandbox.run(&["token", NAME, "--scope", "raed"]).await.exits(3);
     scene.script("/token", &[(400, error("invalid_scope")), (200, tokens(json!({})))]);
-    scene.login(&[]).await.exits(1).says("programs had asked for raed");
+    scene.login(&[]).await.exits(1).says("--scope").says("leave out raed");
     scene.login(&[]).await.success();
     assert_eq!(scene.asked("scope"), ["read", "read raed", "read"]);
 }
