@@ -68,7 +68,8 @@ impl Routes {
 }
 
 fn router(context: Context) -> Router {
-    // A shared socket has no other route, so it cannot reach another handler by any mistake in one.
+    // A shared socket has no other route, so no handler has to check who asks. The owner's
+    // `/v1/token` is in `Routes::answer`.
     let shared = Router::new()
         .route("/v1/send", any(send::send))
         .route("/v1/send/{name}", any(send::send_with))

@@ -1,4 +1,4 @@
-//! Every request that leaves the daemon gets its client from [`Net::client`]: https or loopback
+//! Every request that leaves the daemon gets its client from [`Net`]: https or loopback
 //! only, no further inward than the user pointed, and never redirected behind the caller's back.
 
 mod clients;
@@ -7,7 +7,7 @@ mod reach;
 mod tls;
 
 use std::error::Error;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -150,12 +150,16 @@ impl From<reqwest::Error> for NetError {
     }
 }
 
+/// Where an answer came from. One that came through a proxy has none, since a proxy's address says
+/// nothing of the server's.
+#[derive(Clone, Copy)]
+pub(crate) struct ServerAddress(pub(crate) IpAddr);
+
 /// An answer that was read into memory.
 pub(crate) struct Answer {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
-    /// The server, or a proxy.
-    pub(crate) peer: Option<SocketAddr>,
+    pub(crate) sender: Option<ServerAddress>,
     /// As much as came, since even a part may hold a refresh token.
     pub(crate) body: Zeroizing<Vec<u8>>,
     /// Why the body is not whole.
@@ -172,7 +176,8 @@ impl Net {
         Self { config, clients: Clients::default() }
     }
 
-    /// Sends one request and returns the head of its answer.
+    /// Sends one request and returns the head of its answer, whose extensions hold its
+    /// [`ServerAddress`].
     pub(crate) async fn open(
         &self,
         route: &Route,
@@ -180,8 +185,14 @@ impl Net {
         request: Request,
     ) -> Result<Response, NetError> {
         let url = request.url().clone();
-        let response = self.client(route, connection, &url).await?.execute(request).await;
-        response.map_err(|error| self.explain(error, route, &url))
+        let recipe = self.recipe(route, connection, &url)?;
+        let is_direct = recipe.proxy.is_none();
+        let response = self.clients.get(recipe).await?.execute(request).await;
+        let mut response = response.map_err(|error| self.explain(error, route, &url))?;
+        if let Some(peer) = response.remote_addr().filter(|_| is_direct) {
+            response.extensions_mut().insert(ServerAddress(peer.ip()));
+        }
+        Ok(response)
     }
 
     /// Why a request failed, with the proxy that it went through, if any.
@@ -238,7 +249,7 @@ impl Net {
         let cut = timeout_at(deadline, read).await.unwrap_or(Err(NetError::timed_out(limit))).err();
         Ok(Answer {
             status: response.status(),
-            peer: response.remote_addr(),
+            sender: response.extensions().get().copied(),
             headers: std::mem::take(response.headers_mut()),
             body,
             cut,
@@ -253,6 +264,10 @@ impl Net {
         connection: Connection,
         url: &Url,
     ) -> Result<reqwest::Client, NetError> {
+        self.clients.get(self.recipe(route, connection, url)?).await
+    }
+
+    fn recipe(&self, route: &Route, connection: Connection, url: &Url) -> Result<Recipe, NetError> {
         check_web_url(url)
             .map_err(|error| NetError::NotSent(format!("the URL cannot be used: {error}")))?;
         route.check_literal(url)?;
@@ -271,7 +286,7 @@ impl Net {
             recipe.trust = Some(Trust::new(ca_files));
             recipe.proxy = Proxy::choose(url, &config.network, &route.shell);
         }
-        self.clients.get(recipe).await
+        Ok(recipe)
     }
 }
 

@@ -1,10 +1,9 @@
 //! Makes discovery's unauthenticated requests, and keeps a trail of them for `doctor`.
 
 use std::fmt::Display;
-use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
-use broker_proto::{ApiError, ErrorCode, parse_web_url};
+use broker_proto::{ApiError, ErrorCode, check_web_url};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderValue, Method, StatusCode};
 use reqwest::Request;
@@ -13,7 +12,9 @@ use url::Url;
 use super::challenge::Challenge;
 use super::document::Document;
 use super::probe::Knock;
-use crate::net::{Answer, Connection, Net, NetError, Route, redirect_target, server_time, shown};
+use crate::net::{
+    Answer, Connection, Net, NetError, Route, ServerAddress, redirect_target, server_time, shown,
+};
 
 const WAIT: Duration = Duration::from_secs(15);
 const FAREWELL_WAIT: Duration = Duration::from_secs(2);
@@ -117,10 +118,10 @@ impl<'a> Explorer<'a> {
             request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
             let answer = self.net.fetch(&self.route, Connection::Pooled, request, WAIT).await;
             let answer = self.note(&Method::GET, &url, "", answer, |answer| {
-                (answer.status, &answer.headers, answer.peer)
+                (answer.status, &answer.headers, answer.sender)
             })?;
             match (redirect_target(&url, answer.status, &answer.headers), &answer.cut) {
-                (Some(next), _) if parse_web_url(next.as_str()).is_ok() => url = next,
+                (Some(next), _) if check_web_url(&next).is_ok() => url = next,
                 _ if is_outage(answer.status) => return Err(outage_at(&url, answer.status)),
                 (None, Some(cut)) if may_begin_json(&answer) => {
                     return Err(unreachable_at(&url, cut));
@@ -166,7 +167,7 @@ impl<'a> Explorer<'a> {
         let method = request.method().clone();
         let response = self.net.open_within(&self.route, Connection::Pooled, request, WAIT).await;
         self.note(&method, url, knock.label(), response, |response| {
-            (response.status(), response.headers(), response.remote_addr())
+            (response.status(), response.headers(), response.extensions().get().copied())
         })
     }
 
@@ -176,7 +177,7 @@ impl<'a> Explorer<'a> {
         url: &Url,
         label: &str,
         result: Result<T, NetError>,
-        head: impl Fn(&T) -> (StatusCode, &http::HeaderMap, Option<SocketAddr>),
+        head: impl Fn(&T) -> (StatusCode, &http::HeaderMap, Option<ServerAddress>),
     ) -> Result<T, Obstacle> {
         let detour = self.net.detour(&self.route, url);
         let outcome = match &result {
@@ -185,10 +186,9 @@ impl<'a> Explorer<'a> {
         };
         self.trail.push(format!("{method} {}{label}: {outcome}", shown(url)));
         let answer = result.map_err(|error| unreachable_at(url, &error))?;
-        let (_, headers, peer) = head(&answer);
-        // A proxy's address says nothing of the server's.
-        if let Some(peer) = peer.filter(|_| detour.is_empty()) {
-            self.route.note_answer(url, peer.ip());
+        let (_, headers, sender) = head(&answer);
+        if let Some(ServerAddress(address)) = sender {
+            self.route.note_answer(url, address);
         }
         if let Some(theirs) = server_time(headers) {
             self.clock_skew = Some(match SystemTime::now().duration_since(theirs) {
@@ -229,5 +229,27 @@ fn unreachable_at(url: &Url, error: &NetError) -> Obstacle {
         obstacle.temporary()
     } else {
         obstacle
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::config::ConfigFile;
+
+    #[tokio::test]
+    async fn a_named_server_that_answers_from_this_machine_opens_the_way_to_it() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url: Url = format!("http://{}/", listener.local_addr().unwrap()).parse().unwrap();
+        tokio::spawn(axum::serve(listener, axum::Router::new()).into_future());
+        let net = Net::new(Arc::new(ConfigFile::new("absent.toml".into())));
+        let neighbour = "https://127.0.0.2/".parse().unwrap();
+
+        let mut explorer = Explorer::new(&net, Route::only_to(&url));
+        assert!(explorer.route.check_literal(&neighbour).is_err());
+        explorer.draw_challenge(&url).await.unwrap();
+        assert!(explorer.route.check_literal(&neighbour).is_ok());
     }
 }

@@ -193,7 +193,7 @@ mod tests {
 
     fn answer(status: u16, body: impl AsRef<[u8]>) -> Answer {
         Answer {
-            peer: None,
+            sender: None,
             status: status.try_into().unwrap(),
             headers: Default::default(),
             body: body.as_ref().to_vec().into(),
