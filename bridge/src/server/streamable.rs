@@ -1,6 +1,6 @@
 //! Streamable HTTP with a handshake: 2025-03-26 to 2025-11-25.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use crate::tasks::Task;
 
 /// The pause before resuming a stream whose server named none.
 const DEFAULT_RETRY: Duration = Duration::from_millis(500);
-/// For each stream in a row that brings no event, up to [`DEFAULT_RETRY`].
+/// For each stream in a row that brings no message, up to [`DEFAULT_RETRY`].
 const POLL_SLOWS_BY: Duration = Duration::from_millis(25);
 /// How often in a row resuming may bring nothing before the request is given up.
 const MAX_FRUITLESS: u32 = 5;
@@ -66,10 +66,14 @@ async fn follow(
     deliver: &impl AsyncFn(Message),
 ) -> Result<Message, Fault> {
     let mut answer = channel.post(request, cause).await?;
-    let (mut fruitless, mut empty, mut pause) = (0, 0, DEFAULT_RETRY);
+    let (mut fruitless, empty, mut pause) = (0, Cell::new(0), DEFAULT_RETRY);
+    let deliver = async |message| {
+        empty.set(0);
+        deliver(message).await;
+    };
     loop {
         let (before, opened) = (answer.cursor().last_id, Instant::now());
-        let cut = match answer.reply_to(request, deliver).await {
+        let cut = match answer.reply_to(request, &deliver).await {
             Ok(reply) => {
                 answer.discard();
                 return Ok(reply);
@@ -82,8 +86,7 @@ async fn follow(
             fruitless = 0;
         }
         // A server that has had nothing to say for a while is not polled in a tight loop.
-        empty = if last_id == before { empty + 1 } else { 0 };
-        let pause = pause.max(DEFAULT_RETRY.min(POLL_SLOWS_BY * empty));
+        let pause = pause.max(DEFAULT_RETRY.min(POLL_SLOWS_BY * empty.replace(empty.get() + 1)));
         let resumed = match last_id.filter(|_| !answer.is_past_limit()) {
             Some(id) => Box::pin(resume(channel, id, pause, &mut fruitless, cause)).await,
             None => None,

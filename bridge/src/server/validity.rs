@@ -58,17 +58,20 @@ fn mend_call(call: Message) -> Option<Message> {
 
 /// Encoders write null for an absent object, and PHP writes an empty one as an array.
 fn stands_for_empty(value: &Json) -> bool {
-    value.is_null() || value.is_written("[]")
+    value.is_null() || value.read::<[(); 0]>().is_some()
+}
+
+fn stands_for_no_error(error: &Json) -> bool {
+    stands_for_empty(error)
+        || ["\"\"", "false"].iter().any(|text| error.is_written(text))
+        || (error.is_object() && error.fields() == Object::default())
 }
 
 /// The work is done by now, so a response whose meaning is plain gets a proper envelope.
 fn mend_response(response: Message) -> Message {
     let (result, error) = (response.fields().get("result"), response.fields().get("error"));
     let is_whole = response.is_versioned() && result.is_some() != error.is_some();
-    let (key, value) = match (
-        result,
-        error.filter(|error| !stands_for_empty(error) && !error.is_written(r#""""#)),
-    ) {
+    let (key, value) = match (result, error.filter(|error| !stands_for_no_error(error))) {
         (Some(result), None) if result.is_object() && is_whole => return response,
         (Some(result), None) if result.is_object() => ("result", result.clone()),
         (Some(result), None) if stands_for_empty(result) => {

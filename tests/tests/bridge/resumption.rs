@@ -1,7 +1,5 @@
 //! A request whose stream is cut, and what the server hears when the bridge gives one up.
 
-use std::time::Instant;
-
 use axum::Json;
 use axum::response::IntoResponse;
 use broker_tests::eventually;
@@ -32,11 +30,10 @@ async fn a_server_that_asks_to_be_polled_is_polled_until_the_result() {
     fake.sees("GET").await;
     let mut streams = fake.streams("GET");
     fake.on("tools/call", |_| as_events(RESUMABLE));
-    let (start, call) = (Instant::now(), host.begin_call("slow").await);
+    let call = host.begin_call("slow").await;
     for _ in 0..8 {
         streams.next().await.write("retry: 10\n\n");
     }
-    assert!(start.elapsed().as_millis() >= 700, "empty streams did not slow the polling");
     streams.next().await.send(reply(&fake.sees("tools/call").await, content("done")));
     assert_eq!(text(&host.reply(call).await), "done");
     assert!(fake.seen(CANCELLED).is_empty());

@@ -123,12 +123,13 @@ async fn a_calls_stream_is_resumed_and_the_call_is_not_sent_again() {
     fake.sees("GET").await;
     let mut streams = fake.streams("GET");
     fake.on("tools/call", |_| as_events("id: 0\nretry: 10\ndata:\n\n"));
-    let call = host.begin_call("slow").await;
+    let (start, call) = (std::time::Instant::now(), host.begin_call("slow").await);
     for poll in 0..8 {
         let stream = streams.next().await;
         assert_eq!(stream.request.header("last-event-id"), Some(&*poll.to_string()));
         stream.write(&format!("id: {}\ndata:\n\n", poll + 1));
     }
+    assert!(start.elapsed().as_millis() >= 700, "empty streams did not slow the polling");
     streams.next().await.send(reply(&fake.sees("tools/call").await, content("done")));
     assert_eq!(text(&host.reply(call).await), "done");
     assert_eq!(fake.seen("tools/call").len(), 1);

@@ -51,6 +51,8 @@ async fn a_response_whose_meaning_is_plain_is_mended() {
         (json!({ "result": { "a": 1 } }), "result", json!({ "a": 1 })),
         (json!({ "jsonrpc": "2.0", "result": {}, "error": null }), "result", json!({})),
         (json!({ "jsonrpc": "2.0", "result": {}, "error": "" }), "result", json!({})),
+        (json!({ "jsonrpc": "2.0", "result": {}, "error": {} }), "result", json!({})),
+        (json!({ "jsonrpc": "2.0", "result": {}, "error": false }), "result", json!({})),
         (json!({ "jsonrpc": "2.0", "result": null }), "result", json!({})),
         (json!({ "jsonrpc": "2.0", "result": [] }), "result", json!({})),
         (json!({ "jsonrpc": "2.0", "result": null, "error": error }), "error", error.clone()),
@@ -64,6 +66,8 @@ async fn a_response_whose_meaning_is_plain_is_mended() {
         let reply = host.try_echo().await;
         assert_eq!(reply, json!({ "jsonrpc": "2.0", "id": reply["id"], key: value }));
     }
+    fake.on("tools/call", |seen| format!(r#"{{"id":{},"result":[ ]}}"#, seen.json()["id"]));
+    assert_eq!(host.try_echo().await["result"], json!({}));
     fake.on("tools/call", |seen| {
         Json(json!([{ "jsonrpc": "2.0", "method": "a", "params": null }, echo(seen)]))
     });
