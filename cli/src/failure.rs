@@ -25,6 +25,11 @@ pub(crate) enum Exit {
     NoSuchCommand = 127,
 }
 
+/// A reader that stops early must not turn a fault into a success.
+pub(crate) fn verdict(fault: Option<Exit>, shown: Result<(), Failure>) -> Outcome {
+    fault.map_or(shown.map(|()| Exit::Done), Ok)
+}
+
 #[derive(Debug)]
 pub(crate) struct Failure {
     pub(crate) exit: Exit,

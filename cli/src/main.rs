@@ -9,7 +9,6 @@ mod hosts;
 mod input;
 mod install_path;
 mod output;
-#[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
 mod platform;
 mod target;
 

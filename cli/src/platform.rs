@@ -1,6 +1,8 @@
 //! The entry point with glibc. Rust's own first parses `/proc/self/maps`, only to word its message
-//! for a stack overflow, which a `brokerctl token` has no time for. This does the rest of its work.
+//! for a stack overflow, which a `brokerctl token` has no time for. This does the rest of its work,
+//! except that a panic aborts, as it does in the packaged build on every system.
 
+#![cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
 #![allow(unsafe_code, reason = "an entry point, and calls that have no safe form")]
 
 use std::ffi::{c_char, c_int};

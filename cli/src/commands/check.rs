@@ -5,7 +5,7 @@ use broker_client::{Client, Error, ErrorCode, Target, TokenRequest};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use crate::failure::{Exit, Failure, Outcome};
+use crate::failure::{Exit, Failure, Outcome, verdict};
 use crate::output::{print, print_json};
 
 const EXAMPLES: &str = "\
@@ -58,8 +58,7 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
         true => show_json(&vault, &targets, &findings),
         false => show(vault, &targets, findings),
     };
-    // A reader that stops early must not turn a failed check into a passed one.
-    exit.map_or(shown.map(|()| Exit::Done), Ok)
+    verdict(exit, shown)
 }
 
 async fn every_name(broker: &Client) -> Result<Vec<String>, Failure> {

@@ -12,7 +12,7 @@ use broker_client::{Client, GrantStatus, Status, Target};
 
 use super::login::OptionArgs;
 use super::vault::key_place;
-use crate::failure::{Exit, Failure, Outcome};
+use crate::failure::{Exit, Failure, Outcome, verdict};
 use crate::hosts::probe::is_named_as_mcp;
 use crate::output::{date, now, print};
 use crate::target::OptionalTarget;
@@ -48,8 +48,7 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
         Some(target) => examine_server(broker, target, args.options.read()?, &mut report).await,
         None => examine_installation(broker, &mut report).await,
     }
-    print(report.safe_to_paste())?;
-    Ok(if report.failed { Exit::Failed } else { Exit::Done })
+    verdict(report.failed.then_some(Exit::Failed), print(report.safe_to_paste()))
 }
 
 #[derive(Default)]

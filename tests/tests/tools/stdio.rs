@@ -19,3 +19,13 @@ async fn a_reader_that_has_gone_is_no_error() {
     let status = sandbox.brokerctl(&["token", "work"]).stdout(writer).status().await.unwrap();
     assert_eq!(status.code(), Some(0));
 }
+
+#[tokio::test]
+async fn nor_does_it_turn_a_failure_into_a_success() {
+    let (_server, sandbox) = logged_in().await;
+    for command in [&["doctor", "absent"][..], &["check", "--json", "absent"]] {
+        let (_, writer) = std::io::pipe().unwrap();
+        let unread = sandbox.brokerctl(command).stdout(writer).status().await.unwrap();
+        assert!(!unread.success(), "{command:?}");
+    }
+}

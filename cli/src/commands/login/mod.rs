@@ -14,7 +14,7 @@ use tokio::signal::ctrl_c;
 
 pub(super) use self::options::OptionArgs;
 use super::status;
-use crate::failure::{DONE, Exit, Failure, Outcome};
+use crate::failure::{DONE, Failure, Outcome, verdict};
 use crate::output::{note, print_json};
 use crate::target::OptionalTarget;
 
@@ -119,16 +119,16 @@ pub(super) async fn run(broker: &Client, args: Args) -> Outcome {
     if needed.is_empty() {
         note("No login is needed.");
     }
-    let mut exit = Exit::Done;
+    let (mut fault, mut shown) = (None, Ok(()));
     for grant in needed {
         match attend(broker, LoginRequest { target: grant.name, ..request.clone() }, browser).await
         {
-            Ok(outcome) => show(outcome)?,
+            Ok(outcome) => shown = shown.and(show(outcome)),
             Err(Unfinished::Interrupted) => return Err(Unfinished::Interrupted.into()),
-            Err(Unfinished::Failed(failure)) => exit = failure.report(),
+            Err(Unfinished::Failed(failure)) => fault = Some(failure.report()),
         }
     }
-    Ok(exit)
+    verdict(fault, shown)
 }
 
 /// Runs one login in this terminal, as `brokerctl login` does.
