@@ -20,9 +20,12 @@ mod tls;
 mod user;
 
 use std::env;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::Instant;
+
+use rustix::fs::{Advice, fadvise};
 
 use self::bench::Bench;
 use self::rows::{ROWS, Row};
@@ -43,6 +46,7 @@ pub(crate) fn main() -> ExitCode {
     let product = env::var_os(PRODUCT_VARIABLE).map_or_else(build_product, PathBuf::from);
     let product = std::path::absolute(product).unwrap();
     let Some(folder) = env::var_os(supervisor::FOLDER_VARIABLE) else {
+        forget_pages(&product);
         return supervisor::run_worker(&product);
     };
     let chosen = |row: &&Row| names.is_empty() || names.iter().any(|name| name == row.name);
@@ -67,6 +71,16 @@ fn build_product() -> PathBuf {
     let status = Command::new(root.join("packaging/build-binaries")).status().unwrap();
     assert!(status.success(), "cannot build brokerctl and brokerd");
     root.join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())).join("dist/bin")
+}
+
+/// A file that has just been written is cached in larger pieces, and starts a tenth sooner than one
+/// that is read from the disk, as the peers' are and a user's will be.
+fn forget_pages(product: &Path) {
+    for name in ["brokerctl", "brokerd"] {
+        let file = File::open(product.join(name)).expect(name);
+        file.sync_all().unwrap();
+        fadvise(&file, 0, None, Advice::DontNeed).unwrap();
+    }
 }
 
 fn run<'a>(bench: &Bench, rows: impl Iterator<Item = &'a Row>) {

@@ -81,7 +81,7 @@ fn rates(bench: &Bench, clients: usize) -> Vec<Line> {
         by_peer.as_ref().map(|side| side as _),
     ];
     let [kept_open, by_async, by_blocking, reconnecting, peer] =
-        interleave(bench.size(7, 1), &mut sides, |side| side());
+        interleave(bench.size(15, 1), &mut sides, |side| side());
 
     let line = |way, ours| {
         let work = format!("Cached tokens, {clients} at a time, {way}");

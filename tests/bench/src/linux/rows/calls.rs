@@ -51,7 +51,7 @@ pub(super) fn calls(bench: &Bench, server: &Server, how: &str) -> Vec<Line> {
     let broker = Broker::start(bench, server, 1);
     let mut launchers = launchers(bench, server, &broker);
     let mut hosts = Host::all(server, &mut launchers);
-    let (rounds, count) = bench.size((7, 500), (1, IN_FLIGHT));
+    let (rounds, count) = bench.size((15, 500), (1, IN_FLIGHT));
     let mut batches = (0..).map(|batch| 1 + batch * count..1 + (batch + 1) * count);
 
     let [relayed @ .., direct] =

@@ -27,7 +27,7 @@ pub(super) fn results(bench: &Bench, server: &Server) -> Vec<Line> {
     let mut launchers = launchers(bench, server, &broker);
     let mut hosts = Host::all(server, &mut launchers);
     let (mut ids, mut lines) = (1.., Vec::new());
-    for (megabytes, rounds) in bench.size([(5, 11), (50, 5)], [(1, 1), (2, 1)]) {
+    for (megabytes, rounds) in bench.size([(5, 15), (50, 11)], [(1, 1), (2, 1)]) {
         let [[ours, ours_parsed], [first, _], [second, _], [bare, _], [direct, direct_parsed]] =
             interleave(rounds, &mut hosts, |host| fetch(host, ids.next().unwrap(), megabytes))
                 .map(columns);

@@ -45,12 +45,13 @@ fn pss(launcher: &mut Launcher, count: usize, calls: usize) -> f64 {
 pub(super) fn idle(bench: &Bench) -> Vec<Line> {
     // Spare threads of tokio's end after ten seconds.
     let [settle, watch] = bench.size([12_000, 5_000], [100, 100]).map(Duration::from_millis);
-    let megabytes = bench.size(50, 2);
+    let (count, megabytes) = bench.size((16, 50), (2, 2));
     let (rested, worked) = (bench.broker(1), bench.broker(1));
     let pids = [rested.pid(), worked.pid()];
-    let mut host = Host::Bridged(Launcher::ours(&bench.server, &worked).start());
-    for id in 1..=3 {
-        fetch(&mut host, id, megabytes);
+    let mut launcher = Launcher::ours(&bench.server, &worked);
+    let mut hosts: Vec<_> = (0..count).map(|_| Host::Bridged(launcher.start())).collect();
+    for host in &mut hosts {
+        fetch(host, 1, megabytes);
     }
     let peer = bench.oidc_agent();
     sleep(settle);
@@ -63,10 +64,14 @@ pub(super) fn idle(bench: &Bench) -> Vec<Line> {
         Line::new("The idle daemon's RSS", Unit::Bytes, &[rested])
             .against(OIDC_AGENT.name, &Vec::from_iter(peer.map(OidcAgent::rss)))
             .goal(Goal::AtMost(10.0 * MIB)),
-        Line::new(format!("Its RSS after three {megabytes} MB results"), Unit::Bytes, &[worked])
-            .against("without them", &[rested])
-            .goal(Goal::AtMost(12.0 * MIB)),
+        Line::new(
+            format!("Its RSS after {megabytes} MB to each of {count} bridges"),
+            Unit::Bytes,
+            &[worked],
+        )
+        .against("without them", &[rested])
+        .goal(Goal::AtMost(12.0 * MIB)),
         wake_ups(format!("Its wake-ups in {watch:?}"), of_rested),
-        wake_ups(format!("Its wake-ups in {watch:?}, with a bridge connected"), of_worked),
+        wake_ups(format!("Its wake-ups in {watch:?}, with those bridges connected"), of_worked),
     ]
 }
