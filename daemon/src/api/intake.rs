@@ -77,11 +77,8 @@ impl Intake {
         let (head, body) = request.into_parts();
         let path = head.uri.path();
         let (is_send, is_stop) = (path.starts_with("/v1/send"), path == "/v1/daemon/stop");
-        let read = tokio::time::timeout(
-            BODY_WITHIN,
-            if is_send { &self.sends } else { &self.json }.read(body),
-        );
-        let too_slow = |_| {
+        let read = if is_send { &self.sends } else { &self.json }.read(body);
+        let too_slow = || {
             ApiError::new(
                 ErrorCode::Unavailable,
                 format_args!(
@@ -90,7 +87,12 @@ impl Intake {
                 ),
             )
         };
-        let (body, _budget) = read.await.map_err(too_slow)??;
+        let (body, _budget) = tokio::select! {
+            biased;
+            read = read => read?,
+            // In a block, so that a body that has come with its head costs no look at the clock.
+            () = async { tokio::time::sleep(BODY_WITHIN).await } => return Err(too_slow()),
+        };
 
         let shutdown = &self.broker.services.shutdown;
         if shutdown.is_closing() && !is_stop {

@@ -75,6 +75,16 @@ async fn stalled_clients_stop_nobody_and_stay_within_the_memory_cap() {
 }
 
 #[tokio::test]
+#[ignore = "takes 30 s"]
+async fn a_body_that_never_ends_is_refused() {
+    let capped = Capped::start(1024).await;
+    let request = token_request("{}");
+    let answer = ask(&mut connect(&capped.sandbox).await, &request[..request.len() - 1]).await;
+    assert!(answer.starts_with("HTTP/1.1 503"), "{answer}");
+    capped.assert_unharmed().await;
+}
+
+#[tokio::test]
 async fn more_idle_connections_than_descriptors_stop_nobody() {
     let capped = Capped::start(128).await;
     let _idle = join_all((0..300).map(|_| connect(&capped.sandbox))).await;
