@@ -37,8 +37,13 @@ struct Cli {
 }
 
 fn main() {
-    let outcome = commands::answer_shell().unwrap_or_else(|| run(Cli::parse().command));
+    let outcome = commands::answer_shell().unwrap_or_else(|| run(parse()));
     std::process::exit(outcome.unwrap_or_else(Failure::report) as i32)
+}
+
+fn parse() -> Command {
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    Command::parse_alone(&words).unwrap_or_else(|| Cli::parse().command)
 }
 
 fn run(command: Command) -> Outcome {

@@ -23,6 +23,8 @@ mod status;
 mod token;
 mod vault;
 
+use std::ffi::OsString;
+
 use broker_client::blocking::Client;
 
 pub(crate) use self::completions::answer_shell;
@@ -83,6 +85,22 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    /// Parses a command that only fetches a token, without building the list of all the others.
+    /// Help and mistakes are left to the whole parser.
+    pub(crate) fn parse_alone(words: &[OsString]) -> Option<Self> {
+        fn args<A: clap::Args>(words: &[OsString]) -> Option<A> {
+            let grammar = A::augment_args(clap::Command::new("").disable_help_flag(true));
+            A::from_arg_matches_mut(&mut grammar.try_get_matches_from(words).ok()?).ok()
+        }
+        match words.first()?.to_str()? {
+            "token" => args(words).map(Self::Token),
+            "headers" => args(words).map(Self::Headers),
+            "git-credential" => args(words).map(Self::GitCredential),
+            "kube-credential" => args(words).map(Self::KubeCredential),
+            _ => None,
+        }
+    }
+
     /// Those that only fetch a token block, and so need no runtime.
     pub(crate) fn run(self, broker: &Client) -> Outcome {
         match self {
@@ -110,6 +128,26 @@ impl Command {
             Self::Vault(command) => broker.run(async |broker| command.run(broker).await),
             Self::Service(command) => broker.run(async |broker| command.run(broker).await),
             Self::Daemon(command) => broker.run(async |broker| command.run(broker).await),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[test]
+    fn a_command_alone_is_parsed_as_it_is_among_the_others() {
+        for command in ["token", "headers", "git-credential", "kube-credential"] {
+            for rest in ["", "a", "a b", "--account b a", "-- -a", "a --min-ttl x", "a -h", "-V"] {
+                let line = format!("brokerctl {command} {rest}");
+                let words: Vec<_> = line.split_whitespace().map(OsString::from).collect();
+                let whole = crate::Cli::try_parse_from(&words).ok().map(|cli| cli.command);
+                let alone = Command::parse_alone(&words[1..]);
+                assert_eq!(format!("{alone:?}"), format!("{whole:?}"), "{line}");
+            }
         }
     }
 }
