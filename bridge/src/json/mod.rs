@@ -58,6 +58,10 @@ impl Json {
         self.0.starts_with(b"{")
     }
 
+    pub(crate) fn is_empty_object(&self) -> bool {
+        self.0.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii() == b"}")
+    }
+
     pub(crate) fn is_string(&self) -> bool {
         self.0.starts_with(b"\"")
     }

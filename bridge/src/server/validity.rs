@@ -64,7 +64,7 @@ fn stands_for_empty(value: &Json) -> bool {
 fn stands_for_no_error(error: &Json) -> bool {
     stands_for_empty(error)
         || ["\"\"", "false"].iter().any(|text| error.is_written(text))
-        || (error.is_object() && error.fields() == Object::default())
+        || error.is_empty_object()
 }
 
 /// The work is done by now, so a response whose meaning is plain gets a proper envelope.

@@ -46,12 +46,6 @@ impl Terms {
     pub(crate) fn has_user(&self) -> bool {
         self.options.flow.as_ref().is_none_or(|flow| flow.has_user())
     }
-
-    /// What later logins ask for only because this one did.
-    pub(crate) fn inherited_scopes(&self) -> Vec<String> {
-        let overheard = self.overheard.iter().map(|challenge| &challenge.scopes);
-        scope::union(overheard.chain([&self.widened_scopes]))
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

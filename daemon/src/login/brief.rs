@@ -23,8 +23,6 @@ pub(super) struct Brief {
     pub(super) history: Option<History>,
     /// The challenge to a recent request that had no login.
     pub(super) overheard: Option<Challenge>,
-    /// See [`Memo::doubts_old_scopes`](super::table::Memo).
-    pub(super) doubts_old_scopes: bool,
 }
 
 impl Brief {
@@ -49,8 +47,8 @@ impl Brief {
         let mut options = self.options()?;
         let old = self.previous().map(|record| &record.terms.authority);
         let known_issuer = old.and_then(|old| old.issuer.as_deref());
-        let overheard = self.old_challenge();
-        let overheard = overheard.as_ref();
+        let overheard =
+            self.overheard.as_ref().or_else(|| self.previous()?.terms.overheard.as_ref());
         let mut found =
             Discovery::run(explorer, &self.url, &options, known_issuer, overheard).await?;
         let has_moved =
@@ -64,6 +62,10 @@ impl Brief {
                             nothing of the old client.";
                 found.notes.push(note.into());
             }
+        }
+
+        if self.history.is_some() {
+            found.drop_retired_scopes();
         }
 
         let has_unused_document =
@@ -98,16 +100,6 @@ impl Brief {
 
     fn options(&self) -> Result<LoginOptions, ApiError> {
         options::merge(&self.given, self.previous().map(|record| &record.terms.options))
-    }
-
-    /// No challenge is overheard once there is a grant, so the grant's is the later one.
-    fn old_challenge(&self) -> Option<Challenge> {
-        let stored = self.previous().and_then(|record| record.terms.overheard.as_ref());
-        let mut challenge = stored.or(self.overheard.as_ref())?.clone();
-        if self.doubts_old_scopes {
-            challenge.scopes.clear();
-        }
-        Some(challenge)
     }
 
     /// The last login's client or assertion was meant for the old server, and so were its endpoints
@@ -162,9 +154,6 @@ impl Brief {
         let Some(History { record, wanted_scopes }) = &self.history else { return Vec::new() };
         if self.given.scopes.is_some() {
             return Vec::new();
-        }
-        if self.doubts_old_scopes {
-            return wanted_scopes.clone();
         }
         if wanted_scopes.is_empty() {
             return record.terms.widened_scopes.clone();

@@ -18,7 +18,6 @@ impl Logins {
         let history = self.registry.by_id(&subject.grant_id).map(|grant| grant.history());
         let mut brief = Brief {
             overheard: self.services.challenges.at(&Resource::from(&subject.url)),
-            doubts_old_scopes: self.table.lock().memo(&subject.grant_id).doubts_old_scopes,
             url: subject.url,
             given: options::check(request.options)?,
             shell: request.shell,

@@ -51,26 +51,17 @@ async fn complete(run: &Run) -> Result<LoginOutcome, ApiError> {
     store::store(run, approved).await
 }
 
-/// Neither one program's mistyped scope nor a retired one may fail every later login. The server
-/// does not say which scope it refuses, so the newest are the first to go.
+/// One program's mistyped scope must not fail every later login.
 fn give_up(run: &Run, obstacle: Obstacle) -> ApiError {
-    let grant_id = &run.attempt.subject.grant_id;
-    let is_ours_to_mend = is_about_scopes(&obstacle) && run.request.options.scopes.is_none();
-    let Some(grant) = run.registry.by_id(grant_id).filter(|_| is_ours_to_mend) else {
-        return obstacle.error;
-    };
-    let (wanted, old) = (grant.drop_wanted_scopes(), grant.terms().inherited_scopes());
-    let left_out = match (wanted.join(" "), old.join(" ")) {
-        (wanted, _) if !wanted.is_empty() => format!("{wanted}, which programs had asked for"),
-        (_, old) if !old.is_empty() => {
-            run.table.lock().memo_mut(grant_id).doubts_old_scopes = true;
-            format!("{old}, which the server may have retired")
-        }
-        _ => return obstacle.error,
-    };
-    obstacle.error.with_hint(format_args!(
-        "name the scopes with --scope, or log in again to leave out {left_out}"
-    ))
+    let grant = run.registry.by_id(&run.attempt.subject.grant_id);
+    let blamed =
+        grant.filter(|_| is_about_scopes(&obstacle) && run.request.options.scopes.is_none());
+    match blamed.map(|grant| grant.drop_wanted_scopes()).unwrap_or_default().join(" ").as_str() {
+        "" => obstacle.error,
+        dropped => obstacle.error.with_hint(format_args!(
+            "programs had asked for {dropped}, which the next login leaves out unless they ask again"
+        )),
+    }
 }
 
 async fn seek_approval(run: &Run) -> Result<Approved, Obstacle> {
@@ -106,7 +97,6 @@ async fn make_plan(run: &Run) -> Result<Plan, Obstacle> {
         shell: run.request.shell.clone(),
         history: run.registry.by_id(&subject.grant_id).map(|grant| grant.history()),
         overheard: run.services.challenges.at(&Resource::from(&subject.url)),
-        doubts_old_scopes: run.table.lock().memo(&subject.grant_id).doubts_old_scopes,
     };
     let config = run.services.config.current()?;
     let mut explorer = Explorer::new(run.net(), brief.route()?);

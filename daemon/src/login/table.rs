@@ -30,8 +30,6 @@ pub(super) struct Memo {
     pub(super) never_called_back: bool,
     /// The server no longer knows the stored registration.
     pub(super) client_unknown: bool,
-    /// The server refused scopes that earlier logins had left, so it may have retired one.
-    pub(super) doubts_old_scopes: bool,
 }
 
 impl Table {

@@ -69,6 +69,10 @@ async fn a_response_whose_meaning_is_plain_is_mended() {
     fake.on("tools/call", |seen| format!(r#"{{"id":{},"result":[ ]}}"#, seen.json()["id"]));
     assert_eq!(host.try_echo().await["result"], json!({}));
     fake.on("tools/call", |seen| {
+        format!(r#"{{"id":{},"result":{{}},"error":{{"\ud800":1}}}}"#, seen.json()["id"])
+    });
+    assert_fails(&host.try_echo().await, "outcome_unknown", "not JSON-RPC");
+    fake.on("tools/call", |seen| {
         Json(json!([{ "jsonrpc": "2.0", "method": "a", "params": null }, echo(seen)]))
     });
     host.echo().await;
