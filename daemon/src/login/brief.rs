@@ -64,10 +64,6 @@ impl Brief {
             }
         }
 
-        if self.history.is_some() {
-            found.drop_retired_scopes();
-        }
-
         let has_unused_document =
             options.client_metadata_url.is_some() && !found.server.takes_metadata_documents;
         if has_unused_document && options.client_id.is_none() {

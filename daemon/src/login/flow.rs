@@ -59,7 +59,8 @@ fn give_up(run: &Run, obstacle: Obstacle) -> ApiError {
     match blamed.map(|grant| grant.drop_wanted_scopes()).unwrap_or_default().join(" ").as_str() {
         "" => obstacle.error,
         dropped => obstacle.error.with_hint(format_args!(
-            "programs had asked for {dropped}, which the next login leaves out unless they ask again"
+            "name scopes that the server grants with --scope; programs had asked for {dropped}, \
+             which the next login leaves out unless they ask again"
         )),
     }
 }

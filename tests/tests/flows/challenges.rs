@@ -44,7 +44,7 @@ async fn a_new_challenge_keeps_the_granted_scopes_that_the_resource_still_lists(
 }
 
 #[tokio::test]
-async fn old_scopes_give_way_only_once_the_server_has_refused_them() {
+async fn an_old_challenge_is_never_traded_for_all_the_listed_scopes() {
     let scene = Scene::new();
     scene.change_resource(json!({ "scopes_supported": ["listed"] }));
     scene.mock.on("/mcp", |seen| match seen.json()["method"].as_str() {
@@ -54,14 +54,13 @@ async fn old_scopes_give_way_only_once_the_server_has_refused_them() {
     let call = json!({ "method": "tools/call" }).to_string();
     scene.sandbox.run(&["request", &scene.resource(), "--data", &call]).await.exits(3);
     scene.login(&[]).await.success();
-    scene.sandbox.run(&["token", NAME, "--scope", "wider"]).await.exits(3);
-    scene.login(&[]).await.success();
 
     scene.script("/token", &[(400, error("invalid_scope")), (200, tokens(json!({})))]);
-    scene.login(&[]).await.exits(1).says("--scope").says("leave out old wider");
-    scene.login(&[]).await.success();
-    scene.login(&[]).await.success();
-    assert_eq!(scene.asked("scope"), ["old", "old wider", "old wider", "listed", "listed"]);
+    scene.login(&[]).await.exits(1).says("--scope");
+    for flags in [&[][..], &["--scope", "new"], &[]] {
+        scene.login(flags).await.success();
+    }
+    assert_eq!(scene.asked("scope"), ["old", "old", "old", "new", "new"]);
 }
 
 #[tokio::test]
@@ -71,7 +70,7 @@ async fn a_mistyped_scope_fails_one_login_and_not_the_next() {
     scene.login(&[]).await.success();
     scene.sandbox.run(&["token", NAME, "--scope", "raed"]).await.exits(3);
     scene.script("/token", &[(400, error("invalid_scope")), (200, tokens(json!({})))]);
-    scene.login(&[]).await.exits(1).says("--scope").says("leave out raed");
+    scene.login(&[]).await.exits(1).says("--scope").says("programs had asked for raed");
     scene.login(&[]).await.success();
     assert_eq!(scene.asked("scope"), ["read", "read raed", "read"]);
 }
