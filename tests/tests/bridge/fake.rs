@@ -103,6 +103,14 @@ impl Fake {
         self.on(method, move |seen| Json(reply(seen, result.clone())));
     }
 
+    /// Calls in this session get the 404 of one that is forgotten. Others are echoed.
+    pub(crate) fn refuse_calls_in(&self, session: &'static str) {
+        self.on("tools/call", move |seen| match seen.header("mcp-session-id") == Some(session) {
+            true => StatusCode::NOT_FOUND.into_response(),
+            false => Json(echo(seen)).into_response(),
+        });
+    }
+
     pub(crate) fn list_tools(&self, names: &[&str]) {
         self.result(
             "tools/list",

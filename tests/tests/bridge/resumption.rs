@@ -1,12 +1,11 @@
 //! A request whose stream is cut, and what the server hears when the bridge gives one up.
 
-use axum::Json;
 use axum::response::IntoResponse;
 use broker_tests::eventually;
 use http::StatusCode;
 use serde_json::json;
 
-use crate::fake::{Fake, as_events, content, echo, reply};
+use crate::fake::{Fake, as_events, content, reply};
 use crate::host::{assert_fails, text};
 
 const CANCELLED: &str = "notifications/cancelled";
@@ -108,10 +107,7 @@ async fn a_subscription_that_a_new_session_never_answers_is_cancelled() {
     let (_sandbox, mut host) = fake.host().await;
     host.ask("resources/subscribe", json!({ "uri": "a:b" })).await;
     let mut silence = fake.streams("resources/subscribe");
-    fake.on("tools/call", |seen| match seen.header("mcp-session-id") {
-        Some("session-1") => StatusCode::NOT_FOUND.into_response(),
-        _ => Json(echo(seen)).into_response(),
-    });
+    fake.refuse_calls_in("session-1");
     host.echo().await;
     let (repeated, cancellation) = (silence.next().await.request, fake.sees(CANCELLED).await);
     assert_eq!(cancellation.json()["params"]["requestId"], repeated.json()["id"]);

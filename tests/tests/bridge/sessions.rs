@@ -6,7 +6,7 @@ use broker_tests::{Sandbox, eventually};
 use http::StatusCode;
 use serde_json::json;
 
-use crate::fake::{Fake, as_events, content, echo, refusal, reply};
+use crate::fake::{Fake, as_events, content, refusal, reply};
 use crate::host::{Host, assert_fails, text};
 
 #[tokio::test]
@@ -86,10 +86,7 @@ async fn a_subscription_that_a_new_session_fails_is_dropped() {
         host.ask("resources/subscribe", json!({ "uri": "a:b" })).await;
         fake.on("resources/subscribe", move |_| status);
         for lost in ["session-1", "session-2"] {
-            fake.on("tools/call", move |seen| match seen.header("mcp-session-id") == Some(lost) {
-                true => StatusCode::NOT_FOUND.into_response(),
-                false => Json(echo(seen)).into_response(),
-            });
+            fake.refuse_calls_in(lost);
             host.echo().await;
         }
         assert_eq!((fake.seen("resources/subscribe").len(), fake.seen("initialize").len()), (2, 3));
@@ -177,10 +174,7 @@ async fn an_idle_host_hears_of_the_tools_of_a_restarted_server() {
 async fn requests_of_two_sessions_with_one_id_get_their_own_answers() {
     let fake = Fake::with_sessions();
     let mut streams = fake.streams("GET");
-    fake.on("tools/call", |seen| match seen.header("mcp-session-id") {
-        Some("session-1") => StatusCode::NOT_FOUND.into_response(),
-        _ => Json(echo(seen)).into_response(),
-    });
+    fake.refuse_calls_in("session-1");
     let (_sandbox, mut host) = fake.host().await;
     let question = json!({ "jsonrpc": "2.0", "id": 0, "method": "elicitation/create" });
     let old_stream = streams.next().await;
